@@ -1,0 +1,3 @@
+"""Lung-graph descriptors and validated models for cohorts of chest CTs."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""Grids, resampling, lungs and supervoxels."""

@@ -1,0 +1,1 @@
+"""The lung graph and its descriptor."""

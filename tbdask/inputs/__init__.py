@@ -1,0 +1,1 @@
+"""Find and read scans, masks and label tables."""

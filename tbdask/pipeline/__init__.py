@@ -1,0 +1,1 @@
+"""Stages, cluster and progress: the only code that schedules."""

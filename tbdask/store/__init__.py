@@ -1,0 +1,1 @@
+"""The output folder: the only code that writes Zarr and Parquet."""

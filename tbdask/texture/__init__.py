@@ -1,0 +1,1 @@
+"""Rotation-invariant texture, summed per region."""
