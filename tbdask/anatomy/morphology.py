@@ -1,0 +1,79 @@
+"""Boxes, neighbourhoods and connected pieces: the few operations that finding the lungs is built from."""
+
+from typing import Any
+
+import cc3d
+import edt
+import numpy as np
+from numpy.typing import NDArray
+
+from tbdask.anatomy.grid import Scalar, Vector
+
+Mask = NDArray[np.bool_]
+Labels = NDArray[np.unsignedinteger]
+Box = tuple[slice, ...]
+
+AXIAL = (1, 2)
+
+
+def bounding_box(voxels: NDArray[Any], margin: int = 0) -> Box:
+    """The box around the voxels that are not zero, of which there must be one."""
+    footprint = voxels.max(axis=0)
+    shadows = (voxels.max(axis=AXIAL), footprint.max(axis=1), footprint.max(axis=0))
+    spans = [np.flatnonzero(shadow) for shadow in shadows]
+    return tuple(slice(max(int(span[0]) - margin, 0), int(span[-1]) + 1 + margin) for span in spans)
+
+
+def dilate(voxels: NDArray[Scalar], axes: tuple[int, ...] = (0, 1, 2)) -> NDArray[Scalar]:
+    """The maximum over three voxels along each axis. Shifted views are far faster than SciPy's general filter."""
+    return _sweep(np.maximum, voxels, axes)
+
+
+def erode(voxels: NDArray[Scalar], axes: tuple[int, ...] = (0, 1, 2)) -> NDArray[Scalar]:
+    """The minimum over three voxels along each axis. Nothing is worn away from the array's own faces."""
+    return _sweep(np.minimum, voxels, axes)
+
+
+def _sweep(choose: np.ufunc, voxels: NDArray[Scalar], axes: tuple[int, ...]) -> NDArray[Scalar]:
+    for axis in axes:
+        source, voxels = voxels.swapaxes(0, axis), voxels.copy()
+        target = voxels.swapaxes(0, axis)
+        choose(target[1:], source[:-1], out=target[1:])
+        choose(target[:-1], source[1:], out=target[:-1])
+    return voxels
+
+
+def depth_mm(mask: Mask, spacing_mm: Vector) -> NDArray[np.float32]:
+    """Each voxel's distance from the nearest one outside the mask."""
+    return np.asarray(edt.edt(np.ascontiguousarray(mask), anisotropy=spacing_mm))
+
+
+def close(mask: Mask, radius_mm: float, spacing_mm: Vector) -> Mask:
+    """Fill whatever a ball of this radius, rolled over the outside of the mask, cannot enter."""
+    margins = np.ceil(radius_mm / np.array(spacing_mm)).astype(int) + 1
+    padded = np.pad(mask, np.stack([margins, margins], axis=1))
+    closed = depth_mm(depth_mm(~padded, spacing_mm) <= radius_mm, spacing_mm) > radius_mm
+    return closed[tuple(slice(margin, -margin) for margin in margins)]
+
+
+def pieces(mask: Mask) -> Labels:
+    """Number the mask's face-connected pieces from 1."""
+    return np.asarray(cc3d.connected_components(np.ascontiguousarray(mask), connectivity=6))
+
+
+def largest_piece(mask: Mask) -> Mask:
+    labels = pieces(mask)
+    return np.equal(labels, np.bincount(labels[mask], minlength=2)[1:].argmax() + 1)
+
+
+def sections(mask: Mask) -> Labels:
+    """Number the pieces within each slice of the first axis, with no number used in two slices."""
+    parted = np.pad(mask, ((0, 0), (0, 1), (0, 0)))
+    labels = cc3d.connected_components(parted.reshape(-1, mask.shape[2]), connectivity=4)
+    return np.asarray(labels).reshape(parted.shape)[:, :-1]
+
+
+def holes(mask: Mask, axis: int) -> Mask:
+    """What the mask encloses in the slices across an axis."""
+    gaps = sections(np.pad(~mask.swapaxes(0, axis), ((0, 0), (1, 1), (1, 1)), constant_values=True))
+    return ~mask & np.not_equal(gaps[:, 1:-1, 1:-1], gaps[:, :1, :1]).swapaxes(0, axis)
