@@ -38,7 +38,7 @@ class Frame:
 
     def ellipsoid(self, centre_mm: Vector, radii_mm: Vector) -> Mask:
         z, y, x = (((axis - c) / r) ** 2 for axis, c, r in zip(self.axes, centre_mm, radii_mm, strict=True))
-        return np.less(z + y + x, 1)
+        return np.asarray(z + y + x < 1)
 
 
 def build_body(frame: Frame, rng: np.random.Generator) -> tuple[Field, NDArray[np.uint8]]:
@@ -102,7 +102,7 @@ def _diaphragm_z_mm(frame: Frame, rng: np.random.Generator) -> Field:
 
 def _apex_z_mm(frame: Frame) -> Field:
     _, y, x = frame.axes
-    return 132 - ((np.abs(x) - 48) ** 2 + (y + 20) ** 2) / 90
+    return np.asarray(132 - ((np.abs(x) - 48) ** 2 + (y + 20) ** 2) / 90)
 
 
 def _mediastinum(frame: Frame) -> Mask:

@@ -1,0 +1,96 @@
+"""The aerated lungs of a chest CT. They are chosen on a reduced grid; only their border is read at full resolution."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from tbdask.anatomy.air import AERATED_HU, find_air, lung_pieces
+from tbdask.anatomy.airways import find_airways
+from tbdask.anatomy.grid import LEFT, RIGHT, Vector, Volume
+from tbdask.anatomy.morphology import AXIAL, Box, Mask, bounding_box, close, dilate, erode, holes
+from tbdask.anatomy.sides import Midline, divide_lungs
+from tbdask.errors import ScanError
+
+_REDUCED_MM = 2.5
+_MIN_SECTION_SHARE = 0.03  # of the body's section that the lungs fill, where they are widest
+_CLOSING_MM = 6.0  # bridges vessels up to the size of a lobar artery
+_MARGIN = 3  # reduced voxels around the lungs, for the border to move in
+_OUTLINE_BLUR_MM, _NOISE_BLUR_MM = 2.0, 0.7
+_SURELY_LUNG, _NEAR_LUNG = 0.8, 0.05  # of the blurred outline: 1.7 mm inside it, and 3.3 mm outside
+
+
+def segment_lungs(ct: Volume[np.int16]) -> NDArray[np.uint8]:
+    """1 = right lung and 2 = left, with vessels and enclosed lesions, without the trachea and main bronchi."""
+    steps = [max(1, round(_REDUCED_MM / mm)) for mm in ct.grid.spacing_mm]
+    z_mm, y_mm, x_mm = np.multiply(steps, ct.grid.spacing_mm).tolist()
+    box, outlines = _outlines(_block_means(ct.voxels, steps), (z_mm, y_mm, x_mm))
+    full_box = tuple(slice(span.start * step, span.stop * step) for span, step in zip(box, steps, strict=True))
+    lungs = np.zeros(ct.grid.shape, np.uint8)
+    _refine(lungs[full_box], outlines, ct.voxels[full_box], steps, ct.grid.spacing_mm)
+    return lungs
+
+
+def _block_means(hu: NDArray[np.int16], steps: list[int]) -> NDArray[np.int16]:
+    """Averaging, unlike sampling, keeps thin walls and quiets a sharp kernel's noise."""
+    depth, height, width = (max(1, size // step) for size, step in zip(hu.shape, steps, strict=True))
+    z, y, x = np.minimum(steps, hu.shape)
+    means = np.empty((depth, height, width), np.int16)
+    for index in range(depth):
+        slab = hu[index * z : (index + 1) * z, : height * y, : width * x].reshape(z, height, y, -1)
+        rows = slab.sum(axis=(0, 2), dtype=np.int32)
+        means[index] = np.sum([rows[:, offset::x] for offset in range(x)], axis=0) // (z * y * x)
+    return means
+
+
+def _outlines(hu: NDArray[np.int16], spacing_mm: Vector) -> tuple[Box, NDArray[np.float32]]:
+    """The lungs' box, and in it a blurred mask of the right lung and one of the left."""
+    air = find_air(hu)
+    respiratory = lung_pieces(air.walled, hu, air.room)
+    if not (respiratory.sum(axis=AXIAL) > _MIN_SECTION_SHARE * air.body.sum(axis=AXIAL)).any():
+        raise ScanError("No aerated lung is in view. Check that this is a chest CT, or give a lung mask with --masks.")
+    box = bounding_box(respiratory, _MARGIN)
+    body = air.body[box[0]]
+    midline = Midline.of(body).from_column(box[2].start)
+    hu, walled, inner = hu[box], air.walled[box], air.inner[box]
+
+    airways = find_airways(walled, hu, body, midline)
+    cores = lung_pieces(walled & ~airways, hu, air.room[box])
+    foreign = dilate(airways | dilate(erode(walled & ~cores))) & ~cores
+    sides = divide_lungs(cores, hu, spacing_mm, midline)
+    lungs = [_filled(dilate(sides == side) & inner & ~foreign, spacing_mm) for side in (RIGHT, LEFT)]
+    outlines = ndimage.gaussian_filter(
+        np.array(lungs, np.float32), np.divide(_OUTLINE_BLUR_MM, spacing_mm), axes=(1, 2, 3), truncate=3
+    )
+    return box, outlines * ~(foreign & ~(lungs[0] | lungs[1]))
+
+
+def _filled(lung: Mask, spacing_mm: Vector) -> Mask:
+    """Add vessels, and lesions that the lung surrounds in two planes. It rings the diaphragm's dome in only one."""
+    filled = lung.copy()
+    if lung.any():
+        box = bounding_box(lung)
+        closed = close(lung[box], _CLOSING_MM, spacing_mm)
+        filled[box] = closed | (np.sum([holes(closed, axis) for axis in range(3)], axis=0, dtype=np.uint8) >= 2)
+    return filled
+
+
+def _refine(
+    lungs: NDArray[np.uint8], outlines: NDArray[np.float32], hu: NDArray[np.int16], steps: list[int], spacing_mm: Vector
+) -> None:
+    """Write the labels slice by slice. Near an outline, the voxel's own density decides."""
+    z, y, x = ((np.arange(size) + 0.5) / step - 0.5 for size, step in zip(hu.shape, steps, strict=True))
+    blur = np.divide(_NOISE_BLUR_MM, spacing_mm[1:])
+    for index in range(len(hu)):
+        reduced = _interpolated(outlines, z[index : index + 1], axis=1)[:, 0]
+        right, left = _interpolated(_interpolated(reduced, x, axis=2), y, axis=1)
+        aerated = ndimage.gaussian_filter(hu[index], blur, output=np.float32, truncate=2) < AERATED_HU
+        cover = np.maximum(right, left)
+        inside = (cover > _SURELY_LUNG) | (cover > _NEAR_LUNG) & aerated
+        lungs[index] = inside * np.where(right >= left, np.uint8(RIGHT), np.uint8(LEFT))
+
+
+def _interpolated(values: NDArray[np.float32], positions: NDArray[np.floating], axis: int) -> NDArray[np.float32]:
+    below = np.floor(positions).astype(int)
+    weights = (positions - below).astype(np.float32).reshape(-1, *[1] * (values.ndim - 1 - axis))
+    low, high = (values.take(index, axis, mode="clip") for index in (below, below + 1))
+    return np.asarray(low + weights * (high - low))
