@@ -1,0 +1,62 @@
+"""Walk a folder for images, by name alone."""
+
+import os
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from unicodedata import normalize
+
+_NIFTI = (".nii.gz", ".nii")
+_OTHER_IMAGES = (".dcm", ".ima", "dicomdir", ".nrrd", ".nhdr", ".mha", ".mhd", ".hdr", ".hdr.gz", ".mgz", ".nii.bz2")
+_ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".7z", ".rar")
+
+
+@dataclass
+class Listing:
+    """What lies below a root. Names are POSIX paths below it."""
+
+    images: dict[str, Path] = field(default_factory=dict)
+    other_formats: list[str] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)
+
+
+def list_images(root: Path, skip: Collection[Path] = ()) -> Listing:
+    """The images below an absolute folder, except in the folders to `skip`; or the file `root` itself."""
+    listing = Listing()
+    is_folder = root.is_dir()
+    for path in _walk(root, skip, listing.unreadable) if is_folder else [root]:
+        name = path.relative_to(root).as_posix() if is_folder else path.name
+        if name.lower().endswith(_NIFTI):
+            listing.images[name] = path
+        elif name.lower().endswith(_OTHER_IMAGES + _ARCHIVES):
+            listing.other_formats.append(name)
+    return listing
+
+
+def bare(name: str) -> PurePosixPath:
+    """The name without its image extension. Other dots stay: they are common in ids."""
+    extension = next((extension for extension in _NIFTI if name.lower().endswith(extension)), "")
+    return PurePosixPath(name[: len(name) - len(extension)])
+
+
+def fold(text: str) -> str:
+    """The same for any two names that a file system may take for one."""
+    return normalize("NFC", text).casefold()
+
+
+def _walk(root: Path, skip: Collection[Path], unreadable: list[str]) -> Iterator[Path]:
+    """Links are followed, as cohorts are often put together from them, but no folder is entered twice."""
+    seen = {root.resolve(), *(folder.resolve() for folder in skip)}
+    walk = os.walk(root, onerror=lambda error: unreadable.append(error.filename), followlinks=True)
+    for parent, folders, files in walk:
+        fresh = []
+        for folder in sorted(folders):
+            if not _is_clutter(folder) and (target := Path(parent, folder).resolve()) not in seen:
+                seen.add(target)
+                fresh.append(folder)
+        folders[:] = fresh
+        yield from (Path(parent, file) for file in sorted(files) if not _is_clutter(file))
+
+
+def _is_clutter(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX" or name.endswith(".zarr")

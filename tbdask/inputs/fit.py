@@ -1,0 +1,89 @@
+"""Whether a mask lies on a scan's lungs.
+
+How much of the mask is aerated does not say: a consolidated lung scores lower than a mirrored mask does.
+But a true mask already holds the aerated lung, so no mirroring or shifting of it scores clearly higher.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations, permutations
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tbdask.anatomy.grid import Grid, SourceGrid, Volume
+from tbdask.anatomy.placement import from_source_grid
+from tbdask.errors import ScanError
+from tbdask.inputs.survey import GAS_BELOW_HU, inner_gas, survey_grid
+
+Region = NDArray[np.bool_]
+
+_CLEARLY_BETTER = 0.04
+_CONVINCING = 0.9
+_FIX = "Check that it is this scan's lung mask and save it with the scan's header, or remove it to segment the scan."
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    """A scan's body and the gas inside it, on a coarse grid."""
+
+    grid: Grid
+    body: Region
+    gas: Region
+
+    @classmethod
+    def of(cls, ct: Volume[np.int16]) -> "Landmarks":
+        grid = survey_grid(ct.grid)
+        hu = from_source_grid(ct.voxels.T, SourceGrid.of(ct.grid.shape[::-1], ct.grid.affine), grid).voxels
+        return cls(grid, hu >= GAS_BELOW_HU, inner_gas(hu))
+
+    def sample(self, labels: NDArray[np.uint8], source: SourceGrid) -> Region:
+        """Where a mask in file order would lie on the coarse grid."""
+        return from_source_grid(labels, source, self.grid).voxels > 0
+
+    def aerated(self, mask: Region) -> float:
+        return _share(mask, self.gas)
+
+
+def judge_fit(path: Path, mask: Region, landmarks: Landmarks, *, placed_by_header: bool) -> list[str]:
+    """Flags for a doubtful fit, or ScanError for a bad one. A header earns the mask the benefit of the doubt."""
+    _refuse_other_structures(path, mask, landmarks)
+    aerated = landmarks.aerated(mask)
+    flags = [f"only {aerated:.0%} of the mask is aerated"] if aerated < 0.5 else []
+    if aerated > 1 - _CLEARLY_BETTER:
+        return flags
+    rival, change = max((_best_mirrored(mask, landmarks), "mirrored"), (_best_shifted(mask, landmarks), "shifted"))
+    if rival < aerated + _CLEARLY_BETTER:
+        return flags
+    if placed_by_header and rival < _CONVINCING:
+        return [*flags, f"mask would fit better {change}"]
+    raise ScanError(
+        f"{path}: the mask is not on the lungs: {aerated:.0%} of it is aerated, but {rival:.0%} if it is {change}. "
+        + _FIX
+    )
+
+
+def _refuse_other_structures(path: Path, mask: Region, landmarks: Landmarks) -> None:
+    aerated, of_gas, of_body = landmarks.aerated(mask), _share(landmarks.gas, mask), _share(landmarks.body, mask)
+    outside = _share(mask, ~landmarks.body & ~landmarks.gas)
+    if aerated < 0.1 or of_gas < 0.1 or of_body > 0.6 or outside > 0.5:
+        raise ScanError(
+            f"{path}: the mask is not on the lungs: {aerated:.0%} of it is aerated, and it covers {of_gas:.0%} of "
+            f"the air in the body and {of_body:.0%} of the tissue. {_FIX}"
+        )
+
+
+def _best_mirrored(mask: Region, landmarks: Landmarks) -> float:
+    """Over every swap and flip of axes that keeps the shape: what a converter may have done to the array."""
+    swaps = [swapped for axes in permutations(range(3)) if (swapped := mask.transpose(axes)).shape == mask.shape]
+    flips = [axes for count in range(4) for axes in combinations(range(3), count)]
+    return max(landmarks.aerated(np.flip(swapped, axes)) for swapped in swaps for axes in flips)
+
+
+def _best_shifted(mask: Region, landmarks: Landmarks) -> float:
+    spectrum = np.fft.rfftn(landmarks.gas) * np.fft.rfftn(mask).conj()
+    return float(np.fft.irfftn(spectrum, mask.shape, range(3)).max() / mask.sum())
+
+
+def _share(whole: Region, part: Region) -> float:
+    return float(np.count_nonzero(whole & part) / max(np.count_nonzero(whole), 1))
