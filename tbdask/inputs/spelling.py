@@ -1,0 +1,30 @@
+"""Keys under which the ways that people and spreadsheets write one thing are equal."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+_SHOWN = 5
+_MISSING = {"", "na", "n/a", "n.a.", "nan", "<na>", "null", "?", ".", "-", "–", "—", "unknown", "missing"}
+_EXCEL_ERROR = re.compile(r"#(n/a|[a-z/0]+[!?])")
+
+
+def heading_key(heading: str) -> str:
+    """`Patient ID`, `patient_id` and `PatientID` are one heading."""
+    return re.sub(r"[\s_.#-]", "", heading.casefold())
+
+
+def name_key(name: str) -> str:
+    """`P-007`, `p 7` and `P7` are one name, as are `007`, `7` and `7.0`; `1-12` and `11-2` are two."""
+    plain = re.sub(r"^(\d+)[.,]0$", r"\1", unicodedata.normalize("NFKC", name).casefold())
+    return " ".join(part.lstrip("0") or "0" for part in re.findall(r"\d+|[^\W\d_]+", plain)) or plain
+
+
+def is_missing(cell: str) -> bool:
+    return cell.casefold() in _MISSING or bool(_EXCEL_ERROR.fullmatch(cell.casefold()))
+
+
+def some(items: Iterable[object]) -> str:
+    """The first few of `items`, for a message."""
+    texts = [str(item) for item in items]
+    return ", ".join(texts[:_SHOWN]) + (f" and {len(texts) - _SHOWN} more" if len(texts) > _SHOWN else "")

@@ -1,0 +1,47 @@
+"""A trained model: one classifier per label."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from tbdask.models.svm import TunedSVM
+
+ESTIMATORS = {"svm": TunedSVM}
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """An estimator whose classes are positions in `classes`. Of two classes, the second is the positive one."""
+
+    classes: tuple[str, ...]
+    estimator: TunedSVM
+
+    def probabilities(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """A column per class. Unlike the estimator, this accepts a table without rows."""
+        return self.estimator.predict_proba(values) if len(values) else np.empty((0, len(self.classes)))
+
+    def columns(self, label: str, probabilities: NDArray[np.float64]) -> dict[str, NDArray[np.float64]]:
+        """Name the estimator's probabilities: `label` for the positive of two classes, else `label=class` for each."""
+        if len(self.classes) == 2:
+            return {label: probabilities[:, 1]}
+        return {f"{label}={name}": column for name, column in zip(self.classes, probabilities.T, strict=True)}
+
+
+@dataclass(frozen=True)
+class Model:
+    """`name` is a key of `ESTIMATORS`. `classifiers` is keyed by label, and is empty if every label was skipped."""
+
+    name: str
+    feature_names: tuple[str, ...]
+    classifiers: Mapping[str, Classifier]
+
+    def predict(self, features: pd.DataFrame) -> pd.DataFrame:
+        """From `scan` and the feature columns to `scan` and the probabilities, row for row."""
+        values = features[list(self.feature_names)].to_numpy(np.float64)
+        columns = {"scan": features["scan"].to_numpy()}
+        for label, classifier in self.classifiers.items():
+            columns |= classifier.columns(label, classifier.probabilities(values))
+        return pd.DataFrame(columns)
