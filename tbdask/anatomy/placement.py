@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 from nibabel.orientations import inv_ornt_aff, io_orientation
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
 from tbdask.anatomy.grid import Grid, Scalar, Shape, SourceGrid, Volume
@@ -70,10 +70,10 @@ def _grid(shape: NDArray[np.int64], spacing_mm: NDArray[np.float64], origin_mm: 
     return Grid(*(tuple(vector[::-1].tolist()) for vector in (shape, spacing_mm, origin_mm)))
 
 
-def _index_map(have: Affine | tuple[tuple[float, ...], ...], want: Affine | tuple[tuple[float, ...], ...]) -> Affine:
+def _index_map(have: ArrayLike, want: ArrayLike) -> Affine:
     """From indices into the wanted array to indices into the given one, both with the slowest axis first."""
     slowest_first = [2, 1, 0, 3]
-    return np.asarray(np.linalg.solve(have, want)[np.ix_(slowest_first, slowest_first)], np.float64)
+    return np.linalg.solve(np.array(have, np.float64), np.array(want, np.float64))[np.ix_(slowest_first, slowest_first)]
 
 
 def _reordering(index_map: Affine, have: Shape, want: Shape) -> tuple[list[int], list[int]] | None:
@@ -92,7 +92,7 @@ def _reordering(index_map: Affine, have: Shape, want: Shape) -> tuple[list[int],
 def _transform(voxels: NDArray[Scalar], index_map: Affine, shape: Shape, order: Order, fill: int) -> NDArray[Scalar]:
     if reordering := _reordering(index_map, voxels.shape, shape):
         flips, axes = reordering
-        return np.ascontiguousarray(np.flip(voxels, flips).transpose(axes))
+        return np.ascontiguousarray(np.flip(voxels, tuple(flips)).transpose(axes))
     result = np.empty(shape, voxels.dtype)
     if prod(shape) <= prod(_CHUNK):  # Importing dask-image would take longer than the work.
         ndimage.affine_transform(voxels, index_map, output=result, order=order, mode="grid-constant", cval=fill)
@@ -104,13 +104,13 @@ def _transform(voxels: NDArray[Scalar], index_map: Affine, shape: Shape, order: 
 def _transform_in_chunks(
     voxels: NDArray[Scalar], index_map: Affine, result: NDArray[Scalar], order: Order, fill: int
 ) -> None:
-    import dask
     import dask.array as da
+    from dask.delayed import delayed
     from dask_image.ndinterp import affine_transform
 
     # `from_array` would copy and hash the volume. The fresh key also keeps transforms apart,
     # which dask-image's own key does not: it ignores the order and the fill.
-    image = da.from_delayed(dask.delayed(voxels, pure=False), voxels.shape, voxels.dtype)
+    image = da.from_delayed(delayed(voxels, pure=False), voxels.shape, voxels.dtype)
     moved = affine_transform(
         image, index_map, output_shape=result.shape, output_chunks=_CHUNK, order=order, mode="grid-constant", cval=fill
     )

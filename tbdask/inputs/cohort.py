@@ -60,11 +60,13 @@ def _list(root: Path, role: str, skip: Collection[Path | None]) -> Listing:
 def _masks_among(images: Mapping[str, Path], offered: Mapping[str, Path]) -> set[str]:
     """The files named like masks that lie beside their scan, or in the folder of masks."""
     paths = {name: fold(str(bare(name))) for name in images}
+    owners = {name: MASK_SUFFIX.sub("", path) for name, path in paths.items() if MASK_SUFFIX.search(path)}
     present, outside = set(paths.values()), _without(images, offered)
+    masked = set(owners.values())  # x_lungs is a scan if there is an x_lungs_mask.
     return {
         name
-        for name, path in paths.items()
-        if MASK_SUFFIX.search(path) and (name not in outside or MASK_SUFFIX.sub("", path) in present)
+        for name, owner in owners.items()
+        if paths[name] not in masked and (owner in present or name not in outside)
     }
 
 

@@ -18,8 +18,11 @@ from tbdask.inputs.survey import GAS_BELOW_HU, inner_gas, survey_grid
 
 Region = NDArray[np.bool_]
 
-_CLEARLY_BETTER = 0.04
-_CONVINCING = 0.9
+# A true mask of healthy lungs is over 90% aerated. Undoing a mirroring raises a mask's share by a factor of 1.1 to 1.5,
+# or less if one lung is solid. Shifts of a few millimetres are mere sloppiness.
+_GOOD_FIT = 0.9
+_DOUBTFUL_GAIN = 1.02
+_TOLERATED_GAIN = {"mirrored": 1.08, "shifted": 1.15}
 _FIX = "Check that it is this scan's lung mask and save it with the scan's header, or remove it to segment the scan."
 
 
@@ -50,12 +53,15 @@ def judge_fit(path: Path, mask: Region, landmarks: Landmarks, *, placed_by_heade
     _refuse_other_structures(path, mask, landmarks)
     aerated = landmarks.aerated(mask)
     flags = [f"only {aerated:.0%} of the mask is aerated"] if aerated < 0.5 else []
-    if aerated > 1 - _CLEARLY_BETTER:
+    if aerated * _DOUBTFUL_GAIN >= 1:
         return flags
     rival, change = max((_best_mirrored(mask, landmarks), "mirrored"), (_best_shifted(mask, landmarks), "shifted"))
-    if rival < aerated + _CLEARLY_BETTER:
+    if rival <= aerated * _DOUBTFUL_GAIN:
         return flags
-    if placed_by_header and rival < _CONVINCING:
+    # A mask of one diseased lung always gains by moving onto the healthy one, though it seldom fits there.
+    excused = placed_by_header and rival < _GOOD_FIT and _is_one_sided(mask, landmarks)
+    tolerated = rival <= aerated * _TOLERATED_GAIN[change] and (placed_by_header or change == "shifted")
+    if excused or tolerated:
         return [*flags, f"mask would fit better {change}"]
     raise ScanError(
         f"{path}: the mask is not on the lungs: {aerated:.0%} of it is aerated, but {rival:.0%} if it is {change}. "
@@ -65,12 +71,16 @@ def judge_fit(path: Path, mask: Region, landmarks: Landmarks, *, placed_by_heade
 
 def _refuse_other_structures(path: Path, mask: Region, landmarks: Landmarks) -> None:
     aerated, of_gas, of_body = landmarks.aerated(mask), _share(landmarks.gas, mask), _share(landmarks.body, mask)
-    outside = _share(mask, ~landmarks.body & ~landmarks.gas)
-    if aerated < 0.1 or of_gas < 0.1 or of_body > 0.6 or outside > 0.5:
+    if aerated < 0.1 or of_gas < 0.1 or of_body > 0.75:
         raise ScanError(
             f"{path}: the mask is not on the lungs: {aerated:.0%} of it is aerated, and it covers {of_gas:.0%} of "
             f"the air in the body and {of_body:.0%} of the tissue. {_FIX}"
         )
+
+
+def _is_one_sided(mask: Region, landmarks: Landmarks) -> bool:
+    midline = round(np.nonzero(landmarks.body)[2].mean())
+    return not 0.15 < _share(mask, np.arange(mask.shape[2]) < midline) < 0.85
 
 
 def _best_mirrored(mask: Region, landmarks: Landmarks) -> float:
@@ -82,8 +92,9 @@ def _best_mirrored(mask: Region, landmarks: Landmarks) -> float:
 
 def _best_shifted(mask: Region, landmarks: Landmarks) -> float:
     spectrum = np.fft.rfftn(landmarks.gas) * np.fft.rfftn(mask).conj()
-    return float(np.fft.irfftn(spectrum, mask.shape, range(3)).max() / mask.sum())
+    overlaps = np.fft.irfftn(spectrum, mask.shape, range(3))
+    return float(overlaps.max()) / int(np.count_nonzero(mask))
 
 
 def _share(whole: Region, part: Region) -> float:
-    return float(np.count_nonzero(whole & part) / max(np.count_nonzero(whole), 1))
+    return int(np.count_nonzero(whole & part)) / (int(np.count_nonzero(whole)) or 1)

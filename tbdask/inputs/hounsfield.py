@@ -52,7 +52,7 @@ def _is_unsigned(values: NDArray[np.int16]) -> bool:
 
 
 def _has_ct_values(hu: NDArray[np.int16]) -> bool:
-    """There is air, and a body that is mostly soft tissue. Real chests have about 85% of that, and 3% dense bone."""
+    """There is air, and a body that is mostly soft tissue. Real chests have about 90% of that, and 1% dense bone."""
     body = hu[hu >= GAS_BELOW_HU]
     return bool(
         0.01 < body.size / hu.size < 0.99

@@ -2,28 +2,21 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 from tbdask.errors import UsageError
 from tbdask.inputs.files import bare, fold
 
-MASK_SUFFIX = re.compile(r"[_-](mask|lungs?|seg)$", re.IGNORECASE)
+MASK_SUFFIX = re.compile(r"[_-](mask|lungs|seg)$", re.IGNORECASE)
 
 
 def match_masks(ids: Mapping[str, str], masks: Collection[str]) -> dict[str, str]:
     """From a scan's name to its mask's, given the scans' ids by name. The surest ways to match go first."""
-
-    def path(name: str) -> str:
-        return str(bare(name))
-
-    def stem(name: str) -> str:
-        return bare(name).name
-
     matched: dict[str, str] = {}
-    for scan_key, mask_key in ((path, path), (ids.__getitem__, path), (stem, stem)):
+    for scan_key, mask_key in ((_path, _path), (ids.__getitem__, _path), (_stem, _stem)):
         for spelling in (str, fold):
             used = set(matched.values())
-            scans = _group(ids, {name: spelling(scan_key(name)) for name in ids}.__getitem__)
+            scans = _group({name: spelling(scan_key(name)) for name in ids})
             keys = {name: spelling(mask_key(name)) for name in masks if name not in used}
             matched |= _pair(scans, keys, matched)
     return matched
@@ -31,7 +24,7 @@ def match_masks(ids: Mapping[str, str], masks: Collection[str]) -> dict[str, str
 
 def _pair(scans: Mapping[str, list[str]], keys: Mapping[str, str], matched: Collection[str]) -> dict[str, str]:
     # If a scan is itself called x_seg, then the mask x_seg is its mask and not x's.
-    masks = _group(keys, lambda name: keys[name] if keys[name] in scans else MASK_SUFFIX.sub("", keys[name]))
+    masks = _group({name: key if key in scans else MASK_SUFFIX.sub("", key) for name, key in keys.items()})
     pairs = {}
     for key, candidates in masks.items():
         rivals = scans.get(key, [])
@@ -46,8 +39,16 @@ def _pair(scans: Mapping[str, list[str]], keys: Mapping[str, str], matched: Coll
     return pairs
 
 
-def _group(names: Iterable[str], key: Callable[[str], str]) -> dict[str, list[str]]:
+def _path(name: str) -> str:
+    return str(bare(name))
+
+
+def _stem(name: str) -> str:
+    return bare(name).name
+
+
+def _group(keys: Mapping[str, str]) -> dict[str, list[str]]:
     groups = defaultdict(list)
-    for name in names:
-        groups[key(name)].append(name)
+    for name, key in keys.items():
+        groups[key].append(name)
     return dict(groups)

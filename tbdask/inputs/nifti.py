@@ -1,11 +1,12 @@
 """NIfTI-1 and NIfTI-2 files. nibabel decodes the header; the voxels stream through ISA-L's gzip."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
+from io import BufferedIOBase
 from math import prod
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, cast
 
 import numpy as np
 from isal import igzip, isal_zlib
@@ -23,12 +24,17 @@ _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # Metres and micrometres. The other codes 
 _SLAB_BYTES = 1 << 19  # A slab stays in the cache from inflating to clipping.
 _EXTENSION_FLAG_BYTES = 4
 
+# isal leaves the first untyped, and declares the second as an instance.
+_GzipFile: Callable[..., BufferedIOBase] = igzip.IGzipFile
+_InflateError = cast("type[Exception]", isal_zlib.IsalError)
+
 
 def open_nifti(path: Path) -> StoredImage:
     """Read the header, and no more."""
     header = _read_header(path)
     try:
-        return _describe(path, header)
+        with np.errstate(invalid="ignore", over="ignore"):  # Absurd numbers are refused later, by name.
+            return _describe(path, header)
     except (HeaderDataError, ValueError, OverflowError) as error:
         raise ScanError(f"{path}: the NIfTI header is damaged ({error}). Export the image again.") from error
 
@@ -39,7 +45,7 @@ def write_nifti(path: Path, voxels: NDArray[Any], affine: ArrayLike) -> None:
     The same voxels always give the same bytes.
     """
     header = _header_for(voxels, np.asarray(affine, np.float64))
-    compress = partial(igzip.IGzipFile, filename="", mode="wb", compresslevel=1, mtime=0)
+    compress = partial(_GzipFile, filename="", mode="wb", compresslevel=1, mtime=0)
     with path.open("wb") as file, compress(fileobj=file) if path.suffix.lower() == ".gz" else nullcontext(file) as out:
         out.write(header.binaryblock + bytes(_EXTENSION_FLAG_BYTES))
         for plane in voxels.T:
@@ -54,20 +60,20 @@ def _header_for(voxels: NDArray[Any], affine: NDArray[np.float64]) -> Nifti1Head
     header.set_xyzt_units("mm")
     header.set_sform(affine, "scanner")
     header.set_qform(affine, "scanner")
-    if not np.allclose(header.get_qform(), affine, atol=1e-3):  # A qform cannot hold shear.
+    if not np.allclose(header.get_qform(), affine, atol=3e-3):  # A qform cannot hold shear, and rounds near half turns.
         header["qform_code"] = 0
     return header
 
 
 @contextmanager
-def _stream(path: Path) -> Iterator[IO[bytes]]:
+def _stream(path: Path) -> Iterator[BufferedIOBase]:
     """The file's bytes, inflated if they are gzip, whatever the name says."""
     try:
         with path.open("rb") as file:
             compressed = file.peek(2).startswith(_GZIP_MAGIC)
-            with igzip.open(file) if compressed else nullcontext(file) as stream:
+            with _GzipFile(fileobj=file) if compressed else nullcontext(file) as stream:
                 yield stream
-    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
+    except (EOFError, igzip.BadGzipFile, _InflateError) as error:
         raise ScanError(f"{path}: the file is truncated or damaged ({error}). Copy or export it again.") from error
     except OSError as error:
         raise ScanError(f"{path}: cannot be read ({error.strerror}). Check the file and its permissions.") from error
@@ -78,7 +84,8 @@ def _read_header(path: Path) -> Nifti1Header:
         start = stream.read(Nifti2Header.sizeof_hdr)
     if not start:
         raise ScanError(f"{path}: the file is empty. Copy or export it again.")
-    for kind in (Nifti1Header, Nifti2Header):
+    kinds: tuple[type[Nifti1Header], ...] = Nifti1Header, Nifti2Header
+    for kind in kinds:
         if kind.may_contain_header(start):
             # nibabel's own checks would quietly turn a spacing of zero into 1 mm.
             header = kind(start[: kind.sizeof_hdr], check=False)
@@ -108,10 +115,11 @@ def _describe(path: Path, header: Nifti1Header) -> StoredImage:
 
 
 def _shape(path: Path, header: Nifti1Header) -> Shape:
-    i, j, k, *rest = *header.get_data_shape(), 1, 1, 1
+    lengths: tuple[int, ...] = header.get_data_shape()
+    i, j, k, *rest = *lengths, 1, 1, 1
     if any(length != 1 for length in rest):
         raise ScanError(
-            f"{path}: {times(header.get_data_shape())} voxels are more than one volume. "
+            f"{path}: {times(lengths)} voxels are more than one volume. "
             "Save each phase, time point or channel as a 3D file."
         )
     return i, j, k

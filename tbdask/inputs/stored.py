@@ -58,7 +58,8 @@ class StoredImage:
         with np.errstate(over="ignore", invalid="ignore"):  # Some writers pad with the largest float.
             values *= self.slope
             values += self.intercept
-        return np.fmax(np.rint(values, out=values), lowest, out=values)
+        np.fmax(np.rint(values, out=values), lowest, out=values)
+        return values
 
 
 def times(lengths: tuple[float, ...]) -> str:
