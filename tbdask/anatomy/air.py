@@ -1,72 +1,97 @@
 """The air in a scan, sorted into the room's, the gut's and the lungs'. Works on a grid of about 2.5 mm."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tbdask.anatomy.grid import AIR_HU
-from tbdask.anatomy.morphology import AXIAL, Labels, Mask, dilate, erode, largest_piece, pieces
+from tbdask.anatomy.morphology import AXIAL, Mask, Slices, counts, dilate, erode, largest_piece, pieces, sections
 
 AERATED_HU = -400
+_ROOM_HU = -950  # most of the room's air is darker, and most of a lung is not
+_GAS_HU = -900  # gas in the gut is darker, for all its scatter and noise
 _WALL_HU = 150  # how far a thin sheet of tissue stands out from the air on its two sides, at least
-_GAS_HU = -900
-_MIN_TISSUE_SHARE = 0.05  # of a lung's interior that is denser than gas: even emphysema keeps its vessels
+_WALL_TO_NOISE = 3
+_MIN_CUT_LUNG_SHARE = 0.05  # of the body's section: more than any hollow in the skin holds
+_MIN_PERFUSED_SHARE = 0.02  # of a lung's interior that is denser than gas: even emphysema keeps its vessels
 _MAX_EXPOSED_SHARE = 0.1  # of a lung's surface that may open into the room
-_MIN_INTERIOR_SHARE = 0.002  # of the largest lung's interior
+_MIN_INTERIOR_SHARE = 0.001  # of the largest lung's interior
 
 
 @dataclass(frozen=True)
 class Air:
+    hu: NDArray[np.int16]
     body: Mask
+    room: Mask
     inner: Mask
     """Aerated voxels within the body."""
     walled: Mask
     """`inner` without its thin walls: junctions, bronchial walls, the diaphragm. Organs come apart here."""
-    room: Mask
+
+    def __getitem__(self, box: Slices) -> "Air":
+        return Air(*(getattr(self, field.name)[box] for field in fields(self)))
 
 
 def find_air(hu: NDArray[np.int16]) -> Air:
     aerated = hu < AERATED_HU
     # Opening takes off the table's shell, blankets and leads.
     tissue = dilate(largest_piece(erode(~aerated, AXIAL)), AXIAL)
-    # A lung that the field of view cuts is open to the outside, but still lies between two walls.
+    # A lung that the field of view trims is open to the outside, but still lies between two walls.
     body = _between(tissue, axis=1) | _between(tissue, axis=2)
-    padding = dilate(erode(hu <= AIR_HU, AXIAL) & ~body, AXIAL * 2)
+    scanned = aerated & ~_padding(hu, body)
+    body |= _cut_lungs(scanned, hu, body)
     inner = aerated & body
-    walls = hu - dilate(erode(hu)) > _WALL_HU
-    return Air(body, inner, inner & ~walls, aerated & ~body & ~padding)
+    return Air(hu, body, scanned & ~body, inner, inner & ~_thin_walls(hu, inner))
 
 
-def lung_pieces(walled: Mask, hu: NDArray[np.int16], room: Mask) -> Mask:
-    """The largest piece of air that has vessels in it, and those like it that lie at its level."""
-    labels = pieces(walled)
-    interior = erode(erode(walled), AXIAL)
-    interior_counts = _counts(labels, interior)
-    perfused = _counts(labels, interior & (hu > _GAS_HU)) > _MIN_TISSUE_SHARE * interior_counts
-    surface = walled & ~erode(walled, AXIAL)
-    sheltered = _counts(labels, surface & dilate(room, AXIAL)) <= _MAX_EXPOSED_SHARE * _counts(labels, surface)
-    sizes = interior_counts * (perfused & sheltered)
-    if not sizes.any():
-        return np.zeros_like(walled)
-    level = _counts(labels[_middle_slices(labels == sizes.argmax())], None, len(sizes)) > 0
+def lung_pieces(air: Air, candidates: Mask) -> Mask:
+    """The largest piece of the candidates that has vessels in it, and those like it that lie at its level."""
+    labels = pieces(candidates)
+    with_vessels = np.where(candidates, labels, dilate(labels))
+    interior = erode(erode(air.inner), AXIAL) & (with_vessels > 0)
+    sizes = counts(with_vessels, interior)
+    perfused = counts(with_vessels, interior & (air.hu > _GAS_HU)) > _MIN_PERFUSED_SHARE * sizes
+    surface = candidates & ~erode(candidates, AXIAL)
+    sheltered = counts(labels, surface & dilate(air.room, AXIAL)) <= _MAX_EXPOSED_SHARE * counts(labels, surface)
+    sizes *= perfused & sheltered
+    level = counts(labels, candidates & _chest_level(labels == sizes.argmax())) > 0
     return np.asarray((level & (sizes > _MIN_INTERIOR_SHARE * sizes.max()))[labels])
 
 
 def _between(tissue: Mask, axis: int) -> Mask:
     """From the first tissue to the last, on every line along an axis."""
     size = tissue.shape[axis]
-    index = np.indices(tissue.shape, np.int16, sparse=True)[axis]
+    index = np.arange(size, dtype=np.int16).reshape(-1, *[1] * (2 - axis))
     first, from_end = (line.argmax(axis, keepdims=True).astype(np.int16) for line in (tissue, np.flip(tissue, axis)))
     return np.asarray(tissue.any(axis, keepdims=True) & (index >= first) & (index < size - from_end))
 
 
-def _counts(labels: Labels, where: Mask | None, size: int = 0) -> NDArray[np.intp]:
-    return np.bincount(labels.ravel() if where is None else labels[where], minlength=size or int(labels.max()) + 1)
+def _padding(hu: NDArray[np.int16], body: Mask) -> Mask:
+    """What has no noise was not scanned. Its rim is mixed with whatever lies beside it."""
+    flat = ~body & np.equal(dilate(hu, AXIAL), erode(hu, AXIAL))
+    return dilate(dilate(flat, AXIAL), AXIAL)
 
 
-def _middle_slices(lung: Mask) -> slice:
-    """Above the lowest quarter of a lung's volume, which the gut does not reach, and below the neck."""
-    below = np.cumsum(lung.sum(axis=AXIAL))
-    low, high = np.searchsorted(below, [0.25 * below[-1], 0.9 * below[-1]])
-    return slice(low, high + 1)
+def _cut_lungs(scanned: Mask, hu: NDArray[np.int16], body: Mask) -> Mask:
+    """Where the chest wall is out of view: stacks of sections that are not plain air, and reach deep into the body."""
+    labels = sections(scanned)
+    deep = counts(labels, scanned & body) > _MIN_CUT_LUNG_SHARE * body.sum(axis=AXIAL).max()
+    dense = 2 * counts(labels, scanned & (hu > _ROOM_HU)) > counts(labels, scanned)
+    stacks = pieces(dense[labels])
+    return np.asarray((counts(stacks, (deep & dense)[labels]) > 0)[stacks])
+
+
+def _thin_walls(hu: NDArray[np.int16], inner: Mask) -> Mask:
+    """A top-hat transform. Most of the air has no wall in it, so the median response is the noise."""
+    prominence_hu = hu - dilate(erode(hu))
+    noise_hu = np.median(prominence_hu[inner]) if inner.any() else 0
+    return np.asarray(prominence_hu > max(_WALL_HU, _WALL_TO_NOISE * int(noise_hu)))
+
+
+def _chest_level(lung: Mask) -> Mask:
+    """The slices above the lowest quarter of a lung, which the gut may reach, and below the head's air."""
+    areas = lung.sum(axis=AXIAL)
+    low, top = np.searchsorted(areas.cumsum(), [0.25 * areas.sum(), areas.sum()])
+    level = np.zeros((len(lung), 1, 1), bool)
+    level[low : top + (top - low) // 3 + 1] = True  # the other lung's apex may stand higher
+    return level

@@ -4,14 +4,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from tbdask.anatomy.air import AERATED_HU, find_air, lung_pieces
+from tbdask.anatomy.air import AERATED_HU, Air, find_air, lung_pieces
 from tbdask.anatomy.airways import find_airways
-from tbdask.anatomy.grid import LEFT, RIGHT, Vector, Volume
-from tbdask.anatomy.morphology import AXIAL, Box, Mask, bounding_box, close, dilate, erode, holes
+from tbdask.anatomy.grid import LEFT, RIGHT, Shape, Vector, Volume
+from tbdask.anatomy.morphology import AXIAL, Mask, Slices, bounding_box, close, dilate, erode, holes, reduction
 from tbdask.anatomy.sides import Midline, divide_lungs
 from tbdask.errors import ScanError
 
-_REDUCED_MM = 2.5
+_NO_LUNGS = "No aerated lung is in view. Check that this is a chest CT, or give a lung mask with --masks."
 _MIN_SECTION_SHARE = 0.03  # of the body's section that the lungs fill, where they are widest
 _CLOSING_MM = 6.0  # bridges vessels up to the size of a lobar artery
 _MARGIN = 3  # reduced voxels around the lungs, for the border to move in
@@ -21,16 +21,18 @@ _SURELY_LUNG, _NEAR_LUNG = 0.8, 0.05  # of the blurred outline: 1.7 mm inside it
 
 def segment_lungs(ct: Volume[np.int16]) -> NDArray[np.uint8]:
     """1 = right lung and 2 = left, with vessels and enclosed lesions, without the trachea and main bronchi."""
-    steps = [max(1, round(_REDUCED_MM / mm)) for mm in ct.grid.spacing_mm]
-    z_mm, y_mm, x_mm = np.multiply(steps, ct.grid.spacing_mm).tolist()
-    box, outlines = _outlines(_block_means(ct.voxels, steps), (z_mm, y_mm, x_mm))
-    full_box = tuple(slice(span.start * step, span.stop * step) for span, step in zip(box, steps, strict=True))
+    steps, reduced_mm = reduction(ct.grid.spacing_mm)
+    box, outlines = _outlines(find_air(_block_means(ct.voxels, steps)), reduced_mm)
+    # One block more takes in the voxels left over at the far faces of the scan.
+    full_box = tuple(slice(span.start * step, (span.stop + 1) * step) for span, step in zip(box, steps, strict=True))
     lungs = np.zeros(ct.grid.shape, np.uint8)
     _refine(lungs[full_box], outlines, ct.voxels[full_box], steps, ct.grid.spacing_mm)
+    if not lungs[full_box].any():
+        raise ScanError(_NO_LUNGS)
     return lungs
 
 
-def _block_means(hu: NDArray[np.int16], steps: list[int]) -> NDArray[np.int16]:
+def _block_means(hu: NDArray[np.int16], steps: Shape) -> NDArray[np.int16]:
     """Averaging, unlike sampling, keeps thin walls and quiets a sharp kernel's noise."""
     depth, height, width = (max(1, size // step) for size, step in zip(hu.shape, steps, strict=True))
     z, y, x = np.minimum(steps, hu.shape)
@@ -42,26 +44,28 @@ def _block_means(hu: NDArray[np.int16], steps: list[int]) -> NDArray[np.int16]:
     return means
 
 
-def _outlines(hu: NDArray[np.int16], spacing_mm: Vector) -> tuple[Box, NDArray[np.float32]]:
+def _outlines(air: Air, spacing_mm: Vector) -> tuple[Slices, NDArray[np.float32]]:
     """The lungs' box, and in it a blurred mask of the right lung and one of the left."""
-    air = find_air(hu)
-    respiratory = lung_pieces(air.walled, hu, air.room)
-    if not (respiratory.sum(axis=AXIAL) > _MIN_SECTION_SHARE * air.body.sum(axis=AXIAL)).any():
-        raise ScanError("No aerated lung is in view. Check that this is a chest CT, or give a lung mask with --masks.")
-    box = bounding_box(respiratory, _MARGIN)
-    body = air.body[box[0]]
-    midline = Midline.of(body).from_column(box[2].start)
-    hu, walled, inner = hu[box], air.walled[box], air.inner[box]
+    box = bounding_box(_respiratory_air(air), _MARGIN)
+    trunk, air = air.body[box[0]], air[box]
+    midline = Midline.of(trunk).from_column(box[2].start)
+    airways = find_airways(air, midline, body_section=float(np.median(trunk.sum(axis=AXIAL))))
+    cores = lung_pieces(air, air.walled & ~airways)
+    # Specks of air beside a lung are its own, cut off by a vessel. Airways and pockets of gas are not.
+    foreign = dilate(airways | dilate(erode(air.walled & ~cores))) & ~cores
+    sides = divide_lungs(cores, air.hu, spacing_mm, midline)
+    lungs = np.array([_filled(dilate(sides == side) & air.inner & ~foreign, spacing_mm) for side in (RIGHT, LEFT)])
+    blur = np.divide(_OUTLINE_BLUR_MM, spacing_mm)
+    outlines = ndimage.gaussian_filter(lungs, blur, output=np.float32, axes=(1, 2, 3), truncate=3)
+    return box, outlines * (lungs.any(axis=0) | ~foreign)
 
-    airways = find_airways(walled, hu, body, midline)
-    cores = lung_pieces(walled & ~airways, hu, air.room[box])
-    foreign = dilate(airways | dilate(erode(walled & ~cores))) & ~cores
-    sides = divide_lungs(cores, hu, spacing_mm, midline)
-    lungs = [_filled(dilate(sides == side) & inner & ~foreign, spacing_mm) for side in (RIGHT, LEFT)]
-    outlines = ndimage.gaussian_filter(
-        np.array(lungs, np.float32), np.divide(_OUTLINE_BLUR_MM, spacing_mm), axes=(1, 2, 3), truncate=3
-    )
-    return box, outlines * ~(foreign & ~(lungs[0] | lungs[1]))
+
+def _respiratory_air(air: Air) -> Mask:
+    """The lungs, and whatever airways join them."""
+    found = lung_pieces(air, air.walled)
+    if not (found.sum(axis=AXIAL) > _MIN_SECTION_SHARE * air.body.sum(axis=AXIAL)).any():
+        raise ScanError(_NO_LUNGS)
+    return found
 
 
 def _filled(lung: Mask, spacing_mm: Vector) -> Mask:
@@ -75,7 +79,7 @@ def _filled(lung: Mask, spacing_mm: Vector) -> Mask:
 
 
 def _refine(
-    lungs: NDArray[np.uint8], outlines: NDArray[np.float32], hu: NDArray[np.int16], steps: list[int], spacing_mm: Vector
+    lungs: NDArray[np.uint8], outlines: NDArray[np.float32], hu: NDArray[np.int16], steps: Shape, spacing_mm: Vector
 ) -> None:
     """Write the labels slice by slice. Near an outline, the voxel's own density decides."""
     z, y, x = ((np.arange(size) + 0.5) / step - 0.5 for size, step in zip(hu.shape, steps, strict=True))

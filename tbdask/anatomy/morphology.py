@@ -7,21 +7,27 @@ import edt
 import numpy as np
 from numpy.typing import NDArray
 
-from tbdask.anatomy.grid import Scalar, Vector
+from tbdask.anatomy.box import Box
+from tbdask.anatomy.grid import Scalar, Shape, Vector
 
 Mask = NDArray[np.bool_]
 Labels = NDArray[np.unsignedinteger]
-Box = tuple[slice, ...]
+Slices = tuple[slice, ...]
 
 AXIAL = (1, 2)
+REDUCED_MM = 2.5
 
 
-def bounding_box(voxels: NDArray[Any], margin: int = 0) -> Box:
-    """The box around the voxels that are not zero, of which there must be one."""
-    footprint = voxels.max(axis=0)
-    shadows = (voxels.max(axis=AXIAL), footprint.max(axis=1), footprint.max(axis=0))
-    spans = [np.flatnonzero(shadow) for shadow in shadows]
-    return tuple(slice(max(int(span[0]) - margin, 0), int(span[-1]) + 1 + margin) for span in spans)
+def reduction(spacing_mm: Vector) -> tuple[Shape, Vector]:
+    """Whole steps that lead to a grid of about `REDUCED_MM`, and that grid's spacing."""
+    z, y, x = (max(1, round(REDUCED_MM / mm)) for mm in spacing_mm)
+    return (z, y, x), (z * spacing_mm[0], y * spacing_mm[1], x * spacing_mm[2])
+
+
+def bounding_box(voxels: NDArray[Any], margin: int = 0) -> Slices:
+    """The index of the voxels that are not zero and a margin around them, or of everything if there are none."""
+    whole = Box.whole(voxels.shape)
+    return (whole.tightened(voxels) or whole).grown(margin).overlap(whole).slices
 
 
 def dilate(voxels: NDArray[Scalar], axes: tuple[int, ...] = (0, 1, 2)) -> NDArray[Scalar]:
@@ -44,15 +50,15 @@ def _sweep(choose: np.ufunc, voxels: NDArray[Scalar], axes: tuple[int, ...]) -> 
 
 
 def depth_mm(mask: Mask, spacing_mm: Vector) -> NDArray[np.float32]:
-    """Each voxel's distance from the nearest one outside the mask."""
-    return np.asarray(edt.edt(np.ascontiguousarray(mask), anisotropy=spacing_mm))
+    """Each voxel's distance from the nearest one outside the mask or beyond the array."""
+    return np.asarray(edt.edt(np.ascontiguousarray(mask), anisotropy=spacing_mm, black_border=True))
 
 
 def close(mask: Mask, radius_mm: float, spacing_mm: Vector) -> Mask:
     """Fill whatever a ball of this radius, rolled over the outside of the mask, cannot enter."""
-    margins = np.ceil(radius_mm / np.array(spacing_mm)).astype(int) + 1
-    padded = np.pad(mask, np.stack([margins, margins], axis=1))
-    closed = depth_mm(depth_mm(~padded, spacing_mm) <= radius_mm, spacing_mm) > radius_mm
+    margins = np.ceil(radius_mm / np.array(spacing_mm)).astype(int)
+    outside = ~np.pad(mask, np.stack([margins, margins], axis=1))
+    closed = depth_mm(edt.edt(outside, anisotropy=spacing_mm) <= radius_mm, spacing_mm) > radius_mm
     return closed[tuple(slice(margin, -margin) for margin in margins)]
 
 
@@ -63,7 +69,12 @@ def pieces(mask: Mask) -> Labels:
 
 def largest_piece(mask: Mask) -> Mask:
     labels = pieces(mask)
-    return np.equal(labels, np.bincount(labels[mask], minlength=2)[1:].argmax() + 1)
+    return mask & np.equal(labels, counts(labels, mask).argmax())
+
+
+def counts(labels: Labels, where: Mask) -> NDArray[np.intp]:
+    """For every label from 0, how many of its voxels lie in a mask."""
+    return np.bincount(labels[where], minlength=int(labels.max()) + 1)
 
 
 def sections(mask: Mask) -> Labels:

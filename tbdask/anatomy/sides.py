@@ -8,14 +8,15 @@ from scipy import ndimage
 from skimage.segmentation import watershed
 
 from tbdask.anatomy.grid import LEFT, RIGHT, Vector, Volume
-from tbdask.anatomy.morphology import Labels, Mask, bounding_box, depth_mm, dilate, pieces
+from tbdask.anatomy.morphology import REDUCED_MM, Labels, Mask, bounding_box, depth_mm, dilate, pieces, reduction
 
 _UNDECIDED = 0
 _TISSUE_HU = -500
+_ROW_STEP = 8  # a sample of the rows is enough to find the midline
 _CENTRAL_SHARE = 0.1  # of the body's width, to either side of the midline: where either lung may reach
 _STRAY_SHARE = 0.04  # of a region: how much may lie beyond that, on the other side, for it to be still one lung
-_SPLIT_SPACING_MM = 2.5
-_HU_PER_MM = 25  # weighs the junction's density against the mask's narrowness
+_GIVEN_STRAY_SHARE = 0.2  # more where a mask has its own division: a lung may swell into the other's place
+_HU_PER_MM = 10  # weighs the junction's density against the mask's narrowness
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,12 @@ class Midline:
         width = 4 * float(np.sqrt(np.average((x - middle) ** 2, weights=weights)))  # exact for an ellipse
         return cls(middle, _CENTRAL_SHARE * width)
 
+    def sides(self, width: int) -> NDArray[np.uint8]:
+        return np.where(np.arange(width) > self.x, RIGHT, LEFT).astype(np.uint8)
+
+    def central(self, width: int) -> Mask:
+        return np.asarray(np.abs(np.arange(width) - self.x) <= self.reach)
+
     def from_column(self, start: int, step: int = 1) -> "Midline":
         """The same line in `voxels[..., start::step]`."""
         return replace(self, x=(self.x - start) / step, reach=self.reach / step)
@@ -47,16 +54,15 @@ def assign_sides(mask: NDArray[np.uint8], ct: Volume[np.int16]) -> NDArray[np.ui
     if not mask.max():
         return sides
     box = bounding_box(mask)
-    sample = (box[0], slice(None, None, 8))
-    body = ct.voxels[sample] > _TISSUE_HU
-    midline = Midline.of(body | (mask[sample] > 0) if body.any() else mask[box[0]] > 0).from_column(box[2].start)
+    rows = (box[0], slice(box[1].start % _ROW_STEP, None, _ROW_STEP))
+    midline = Midline.of((ct.voxels[rows] > _TISSUE_HU) | (mask[rows] > 0)).from_column(box[2].start)
 
     given = np.ascontiguousarray(mask[box])
     values = _values(given)
     for value in values:
         region = given == value
         # A binary mask says nothing about sides, however small its second lung is.
-        side = _sides_of(_profile(region), midline)[0] if len(values) > 1 else _UNDECIDED
+        side = _sides_of(_profile(region), midline, _GIVEN_STRAY_SHARE)[0] if len(values) > 1 else _UNDECIDED
         if side == _UNDECIDED:
             sides[box] += divide_lungs(region, ct.voxels[box], ct.grid.spacing_mm, midline)
         else:
@@ -91,25 +97,31 @@ def _profiles(labels: Labels) -> NDArray[np.integer]:
     return np.stack([np.bincount(plane.ravel(), minlength=count)[1:] for plane in labels.transpose(2, 0, 1)], axis=1)
 
 
-def _sides_of(profiles: NDArray[np.integer], midline: Midline) -> NDArray[np.uint8]:
+def _sides_of(profiles: NDArray[np.integer], midline: Midline, stray_share: float = _STRAY_SHARE) -> NDArray[np.uint8]:
     """The side of each row's centroid, or undecided where it reaches well into both."""
     offsets = np.arange(profiles.shape[1]) - midline.x
     far_right, far_left = profiles[:, offsets > midline.reach], profiles[:, offsets < -midline.reach]
-    both = np.minimum(far_right.sum(axis=1), far_left.sum(axis=1)) > _STRAY_SHARE * profiles.sum(axis=1)
+    both = np.minimum(far_right.sum(axis=1), far_left.sum(axis=1)) > stray_share * profiles.sum(axis=1)
     return np.select([both, (profiles * offsets).sum(axis=1) > 0], [_UNDECIDED, RIGHT], LEFT).astype(np.uint8)
 
 
 def _cut(joined: Mask, hu: NDArray[np.int16], spacing_mm: Vector, midline: Midline) -> NDArray[np.uint8]:
     """Find the two lungs' cores on a reduced grid, and let them grow until they meet at the junction."""
-    z, y, x = steps = [max(1, round(_SPLIT_SPACING_MM / mm)) for mm in spacing_mm]
-    reduced_mm = (z * spacing_mm[0], y * spacing_mm[1], x * spacing_mm[2])
+    steps, reduced_mm = reduction(spacing_mm)
     sample = tuple(slice(None, None, step) for step in steps)
-    depth = depth_mm(np.pad(joined[sample], 1), reduced_mm)[1:-1, 1:-1, 1:-1]
-    cores = _cores(depth, midline.from_column(0, x))
-    if not cores.any():
-        return np.where(np.arange(joined.shape[2]) > midline.x, RIGHT, LEFT).astype(np.uint8) * joined
-    reduced = _flood(cores, depth > 0, hu[sample] - _HU_PER_MM * depth)
+    depth = depth_mm(joined[sample], reduced_mm)
+    cores = _cores(depth, midline.from_column(0, steps[2]))
+    if not cores.any():  # the mask narrows nowhere
+        return midline.sides(joined.shape[2]) * joined
+    # A junction runs from front to back, and may be thin enough to pass between the samples of a row.
+    densest_hu = np.maximum.reduceat(hu[sample[:2]], np.arange(0, hu.shape[2], steps[2]), axis=2)
+    reduced = _flood(cores, depth > 0, densest_hu - _HU_PER_MM * depth)
+    return _enlarged(reduced, joined, hu, spacing_mm)
 
+
+def _enlarged(reduced: NDArray[np.uint8], joined: Mask, hu: NDArray[np.int16], spacing_mm: Vector) -> NDArray[np.uint8]:
+    """Carry the sides to every voxel of the mask. Where they meet, the junction is found again at full resolution."""
+    steps, reduced_mm = reduction(spacing_mm)
     nearest = ndimage.distance_transform_edt(reduced == 0, reduced_mm, return_distances=False, return_indices=True)
     territories = reduced[tuple(nearest)]
     contested = dilate(territories == RIGHT) & dilate(territories == LEFT)
@@ -120,15 +132,15 @@ def _cut(joined: Mask, hu: NDArray[np.int16], spacing_mm: Vector, midline: Midli
 
 
 def _cores(depth: NDArray[np.float32], midline: Midline) -> NDArray[np.uint8]:
-    """Peel the mask until no piece lies on both sides. Pieces in the central strip could be either lung's."""
-    for peeled_mm in np.arange(0, depth.max(), _SPLIT_SPACING_MM):
+    """Peel the mask until no piece lies on both sides. What is then out on its own side is surely that lung's."""
+    width = depth.shape[2]
+    flanks = np.where(midline.central(width), _UNDECIDED, midline.sides(width))
+    for peeled_mm in np.arange(0, depth.max(), REDUCED_MM):
         labels = pieces(depth > peeled_mm)
-        profiles = _profiles(labels)
-        sides = _sides_of(profiles, midline)
+        sides = _sides_of(_profiles(labels), midline)
         if sides.all():
-            central = np.abs(np.arange(depth.shape[2]) - midline.x) <= midline.reach
-            sides[profiles[:, central].sum(axis=1) > profiles[:, ~central].sum(axis=1)] = _UNDECIDED
-            return np.insert(sides, 0, 0)[labels]
+            cores = np.insert(sides, 0, 0)[labels]
+            return np.asarray(cores * (cores == flanks))
     return np.zeros(depth.shape, np.uint8)
 
 

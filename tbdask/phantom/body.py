@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tbdask.anatomy.grid import LEFT, RIGHT, Grid, Vector
-from tbdask.phantom.drawing import Field, Mask, Points, positions_mm
+from tbdask.anatomy.morphology import Mask
+from tbdask.phantom.drawing import Field, Points, positions_mm
 
 FIELD_OF_VIEW_MM = (320.0, 290.0, 380.0)
 AIR_HU, FAT_HU, SOFT_HU, LIVER_HU, TABLE_HU, BONE_HU = -1000, -100, 40, 60, 200, 600

@@ -7,11 +7,10 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from tbdask.anatomy.grid import Grid
+from tbdask.anatomy.morphology import Slices
 
 Field = NDArray[np.floating]
-Mask = NDArray[np.bool_]
 Points = NDArray[np.float64]
-Box = tuple[slice, ...]
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ def random_field(rng: np.random.Generator, grid: Grid, grain_mm: float) -> Field
     return field / float(field.std())
 
 
-def tube_cover(tube: Tube, grid: Grid) -> tuple[Box, Field]:
+def tube_cover(tube: Tube, grid: Grid) -> tuple[Slices, Field]:
     """The box around a tube, and the share of each voxel in it that the tube fills."""
     edge_mm = min(grid.spacing_mm)
     ends, reach_mm = np.stack([tube.start_mm, tube.end_mm]), tube.radius_mm + edge_mm

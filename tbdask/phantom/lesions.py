@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import edt
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
 from tbdask.anatomy.grid import AIR_HU, SIDE_NAMES, TOP_HU, Grid, Vector, Volume
-from tbdask.phantom.drawing import Field, Mask, Points, Tube, blend, draw_tubes, positions_mm, random_field
+from tbdask.anatomy.morphology import Mask, Slices, bounding_box, depth_mm
+from tbdask.phantom.drawing import Field, Points, Tube, blend, draw_tubes, positions_mm, random_field
 
 LesionKind = Literal["consolidation", "cavity", "nodules", "calcification", "effusion"]
 Layers = list[tuple[Mask, float]]  # tissues and their HU, each painted over the last
@@ -51,8 +51,8 @@ class _Site:
 
     def centre_mm(self) -> Points:
         """Anywhere that the lesion fits whole, or else as deep as there is room."""
-        depth_mm = edt.edt(self.free, anisotropy=self.grid.spacing_mm, black_border=True)
-        places = np.argwhere(depth_mm >= min(0.5 * self.size_mm + 4, 0.9 * depth_mm.max()))
+        room_mm = depth_mm(self.free, self.grid.spacing_mm)
+        places = np.argwhere(room_mm >= min(0.5 * self.size_mm + 4, 0.9 * room_mm.max()))
         return np.asarray(self.rng.choice(places) * self.grid.spacing_mm)
 
     def radius(self, roughness: float) -> Field:
@@ -85,8 +85,8 @@ def _effusion(site: _Site) -> Layers:
     """A crescent against the back of the chest, deepest at the base, as in a patient lying supine."""
     z, y, _ = positions_mm(site.grid)
     from_back_mm = site.free.cumsum(axis=1) * site.grid.spacing_mm[1]
-    depth_mm = site.size_mm * (1 - (z / z.max()) ** 2) * (1 - (y / y.max()) ** 2)
-    return [((from_back_mm <= depth_mm) & (y < y.max() / 2), _FLUID_HU)]
+    fluid_mm = site.size_mm * (1 - (z / z.max()) ** 2) * (1 - (y / y.max()) ** 2)
+    return [((from_back_mm <= fluid_mm) & (y < y.max() / 2), _FLUID_HU)]
 
 
 # Each kind's painter, and its default size as a share of the cube root of the lung's volume.
@@ -125,12 +125,12 @@ def implant_lesions(
 
 def _site(
     lesion: Lesion, lungs: NDArray[np.uint8], taken: NDArray[np.uint8], grid: Grid, rng: np.random.Generator
-) -> tuple[tuple[slice, ...], _Site]:
+) -> tuple[Slices, _Site]:
     lung = lungs == lesion.side
     free = lung & (taken == 0)
     if not free.any():
         raise ValueError(f"The {SIDE_NAMES[lesion.side]} lung has no room for {lesion}")
-    (box,) = ndimage.find_objects(lung.view(np.uint8))
+    box = bounding_box(lung)
     z, y, x = (grid.origin_mm[axis] + box[axis].start * grid.spacing_mm[axis] for axis in range(3))
     size_mm = lesion.size_mm or _KINDS[lesion.kind][1] * 10 * float(np.cbrt(lung.sum() * grid.voxel_ml))
     return box, _Site(free[box], Grid(free[box].shape, grid.spacing_mm, (z, y, x)), size_mm, rng)

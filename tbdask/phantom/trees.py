@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tbdask.anatomy.grid import LEFT, RIGHT
+from tbdask.anatomy.morphology import Mask
 from tbdask.phantom.body import AIR_HU, CARINA_Z_MM, FIELD_OF_VIEW_MM, SOFT_HU, TRACHEA_Y_MM, Frame
-from tbdask.phantom.drawing import Field, Mask, Points, Tube, blend, draw_tubes
+from tbdask.phantom.drawing import Field, Points, Tube, blend, draw_tubes
 
 _HILA_MM = {RIGHT: (22.0, TRACHEA_Y_MM, 40.0), LEFT: (26.0, TRACHEA_Y_MM, -44.0)}
 _NARROWING = 2 ** (-1 / 3)  # Murray's law for two equal branches
