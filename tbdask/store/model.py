@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, JsonValue, ValidationError
 
 from tbdask.errors import UsageError
 from tbdask.models.model import ESTIMATORS, Classifier, Model
+from tbdask.store.files import replacing, write_json
 
 FORMAT_VERSION = 1
 
@@ -21,8 +22,9 @@ class Provenance(BaseModel, frozen=True):
     """How the training features were made. New scans must be described in the same way."""
 
     feature_settings: dict[str, JsonValue]
-    method_version: int
+    method_versions: dict[str, int]
     mask_sources: list[str]
+    scan_hashes: list[str]
 
 
 class SavedModel(NamedTuple):
@@ -59,9 +61,9 @@ def save_model(folder: Path, model: Model, provenance: Provenance) -> None:
         feature_names=model.feature_names,
     )
     arrays_file = _arrays_file(folder, description)
-    folder.mkdir(parents=True, exist_ok=True)
-    _replace(arrays_file, packed)
-    _replace(folder / _DESCRIPTION, description.model_dump_json(indent=2).encode())
+    with replacing(arrays_file) as draft:
+        draft.write_bytes(packed)
+    write_json(folder / _DESCRIPTION, description)
     for stale in set(folder.glob("arrays-*")) - {arrays_file}:
         stale.unlink()
 
@@ -118,12 +120,6 @@ def _unpack(packed: bytes, description: _Description) -> Model:
 
 def _arrays_file(folder: Path, description: _Description) -> Path:
     return folder / f"arrays-{description.arrays_sha256[:16]}.npz"
-
-
-def _replace(path: Path, content: bytes) -> None:
-    draft = path.with_suffix(".partial")
-    draft.write_bytes(content)
-    draft.replace(path)
 
 
 def _damaged(folder: Path, cause: str) -> UsageError:

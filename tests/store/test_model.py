@@ -10,7 +10,12 @@ from tbdask.models.model import Classifier, Model
 from tbdask.models.svm import TunedSVM
 from tbdask.store.model import Provenance, load_model, save_model
 
-PROVENANCE = Provenance(feature_settings={"step_mm": 15.0, "bands": [1, 2]}, method_version=3, mask_sources=["given"])
+PROVENANCE = Provenance(
+    feature_settings={"step_mm": 15.0, "bands": [1, 2]},
+    method_versions={"graph": 3},
+    mask_sources=["given"],
+    scan_hashes=["ab"],
+)
 VALUES = np.random.default_rng(0).normal(size=(45, 4))
 FEATURES = pd.DataFrame(VALUES, columns=list("dcba")).assign(scan=[f"{n:03}" for n in range(45)])
 EMPTY = Model("svm", ("a",), {})

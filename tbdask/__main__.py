@@ -1,0 +1,3 @@
+from tbdask.cli import main
+
+main()

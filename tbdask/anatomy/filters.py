@@ -1,0 +1,83 @@
+"""Separable filters. They never pad: a caller brings the margin that a filter needs."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tbdask.compiled import kernel
+
+Floats = NDArray[np.float32]
+
+_TAPS_PER_PASS = 4
+
+
+@functools.cache
+def gaussian_taps(sigma: float, radius: int, *, derivative: bool = False) -> Floats:
+    offsets = np.arange(-radius, radius + 1)
+    taps = np.exp(-0.5 * (offsets / sigma) ** 2)
+    taps /= taps.sum()
+    return np.asarray(taps * offsets / sigma**2 if derivative else taps, np.float32)
+
+
+def correlate(volume: Floats, taps: Sequence[Floats], margin: int, out: Floats) -> Floats:
+    """Filter with one centred row of taps per axis, into `out`, which is smaller by `margin` on every side."""
+    if max(map(len, taps)) // 2 > margin or out.shape != tuple(n - 2 * margin for n in volume.shape):
+        raise ValueError(f"a margin of {margin} does not lead from {volume.shape} to {out.shape} with these taps")
+    along_z, along_y, along_x = taps
+    _correlate(np.ascontiguousarray(volume), along_z, along_y, along_x, margin, out)
+    return out
+
+
+def filter_bank(volume: Floats, filters: Sequence[Sequence[Floats]], margin: int) -> Floats:
+    """One channel for each separable filter."""
+    volume = np.ascontiguousarray(volume)
+    channels = np.empty((len(filters), *(n - 2 * margin for n in volume.shape)), np.float32)
+    for taps, channel in zip(filters, channels, strict=True):
+        correlate(volume, taps, margin, channel)
+    return channels
+
+
+@kernel
+def _correlate(volume: Floats, along_z: Floats, along_y: Floats, along_x: Floats, margin: int, out: Floats) -> None:
+    """Works on one flattened plane at a time: every loop is long, and its data stay in the cache."""
+    _, height, width = volume.shape
+    skip_z, skip_y, skip_x = margin - len(along_z) // 2, margin - len(along_y) // 2, margin - len(along_x) // 2
+    after_z = np.empty((height - 2 * skip_y) * width, np.float32)
+    after_y = np.empty(out.shape[1] * width, np.float32)
+    after_x = np.empty(len(after_y) - 2 * margin, np.float32)
+    voxels = volume.ravel()
+    for k in range(len(out)):
+        _weighted_sum(voxels[((k + skip_z) * height + skip_y) * width :], height * width, along_z, after_z)
+        _weighted_sum(after_z, width, along_y, after_y)
+        _weighted_sum(after_y[skip_x:], 1, along_x, after_x)
+        for j in range(out.shape[1]):
+            row = after_x[j * width :]
+            for i in range(out.shape[2]):
+                out[k, j, i] = row[i]
+
+
+@kernel
+def _weighted_sum(source: Floats, stride: int, taps: Floats, out: Floats) -> None:
+    """out[i] = Σ taps[t] · source[i + t · stride]"""
+    odd = len(taps) % _TAPS_PER_PASS
+    if odd == 1:
+        u = taps[0]
+        for i in range(len(out)):
+            out[i] = u * source[i]
+    else:
+        u, v, w = taps[0], taps[1], taps[2]
+        b, c = source[stride:], source[2 * stride :]
+        for i in range(len(out)):
+            out[i] = u * source[i] + v * b[i] + w * c[i]
+    for t in range(odd, len(taps), _TAPS_PER_PASS):
+        u, v, w, x = taps[t], taps[t + 1], taps[t + 2], taps[t + 3]
+        a, b, c, d = (
+            source[t * stride :],
+            source[(t + 1) * stride :],
+            source[(t + 2) * stride :],
+            source[(t + 3) * stride :],
+        )
+        for i in range(len(out)):
+            out[i] += u * a[i] + v * b[i] + w * c[i] + x * d[i]

@@ -1,0 +1,72 @@
+"""The Python interface. Each function imports its own machinery, so that `import tbdask` is instant."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict, Unpack
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from tbdask.store.results import Results
+
+AnyPath = str | PathLike[str]
+
+
+class Settings(TypedDict, total=False):
+    """The keys of a job file."""
+
+    masks: AnyPath | None
+    labels: AnyPath | None
+    model: AnyPath | None
+    targets: Sequence[str] | None
+    group: str | None
+    orientation: str | None
+    features: Sequence[str]
+    models: Sequence[str]
+    folds: int
+    seed: int
+    workers: int | None
+    scheduler: str | None
+    graph: Mapping[str, float]
+
+
+def run(
+    scans: AnyPath,
+    out: AnyPath,
+    *,
+    job: AnyPath | None = None,
+    client: "Client | None" = None,
+    prune: bool = False,
+    quiet: bool = False,
+    **settings: Unpack[Settings],
+) -> "Results":
+    """Process a cohort as `tbdask run` does, on `client` or else on a local cluster of its own.
+
+    Raises UsageError if the run cannot start. A scan that fails raises nothing: see `scans` in the results.
+    """
+    from tbdask.job import Job
+    from tbdask.pipeline.run import run_job
+
+    resolved = Job.load(_path(job) if job else None, **settings)
+    return open(run_job(_path(scans), _path(out), resolved, client=client, prune=prune, quiet=quiet).root)
+
+
+def open(out: AnyPath) -> "Results":
+    """The tables and volumes of an output folder."""
+    from tbdask.store.folder import OutputFolder
+    from tbdask.store.results import Results
+
+    return Results(OutputFolder.open(_path(out)))
+
+
+def export(out: AnyPath, what: str, to: AnyPath, *, overwrite: bool = False) -> list[Path]:
+    """Write "masks", "supervoxels" or "graphs" as `tbdask export` does, and return the files."""
+    from tbdask.pipeline.export import export_results
+    from tbdask.store.folder import OutputFolder
+
+    return export_results(OutputFolder.open(_path(out)), what, _path(to), overwrite=overwrite)
+
+
+def _path(path: AnyPath) -> Path:
+    return Path(path).expanduser()

@@ -1,0 +1,128 @@
+"""The command line. Each command imports its own machinery, so that --help answers at once."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from tbdask import __version__
+from tbdask.errors import UsageError
+
+if TYPE_CHECKING:
+    from tbdask.store.folder import OutputFolder
+
+SOME_FAILED, NOT_STARTED, INTERRUPTED = 1, 2, 130
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+Out = Annotated[Path, Argument(metavar="OUT", help="The output folder of a run.")]
+Workers = Annotated[int | None, Option(help="Local processes. Default: what the cores and memory allow.")]
+
+
+class Exportable(StrEnum):
+    masks = "masks"
+    supervoxels = "supervoxels"
+    graphs = "graphs"
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _overview(
+    version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Lung-graph descriptors and validated models for cohorts of chest CTs. Research software, not a medical device."""
+
+
+@app.command()
+def run(
+    scans: Annotated[Path, Argument(metavar="SCANS", help="A folder of NIfTI scans, or one scan.")],
+    out: Annotated[Path, Option(help="The output folder: new, empty, or from an earlier run.")],
+    masks: Annotated[Path | None, Option(help="Lung masks, matched by name. Scans without one are segmented.")] = None,
+    labels: Annotated[Path | None, Option(help="A CSV or Excel table to train and evaluate on.")] = None,
+    targets: Annotated[str | None, Option(metavar="LIST", help="The table's columns to predict.")] = None,
+    group: Annotated[str | None, Option(metavar="COLUMN", help="The table's column of patients.")] = None,
+    model: Annotated[Path | None, Option(help="Predict with OUT/model of an earlier run, and its settings.")] = None,
+    job: Annotated[Path | None, Option(help="Settings as TOML. Flags override them.")] = None,
+    features: Annotated[str | None, Option(metavar="LIST", help="Features to compute: graph.")] = None,
+    models: Annotated[str | None, Option(metavar="LIST", help="Models to train: svm.")] = None,
+    orientation: Annotated[str | None, Option(help="Axes, such as LPS, of scans whose headers give none.")] = None,
+    workers: Workers = None,
+    scheduler: Annotated[str | None, Option(help="A Dask scheduler's address or file.")] = None,
+    prune: Annotated[bool, Option("--prune", help="Delete the results of scans that have gone.")] = False,
+) -> None:
+    """Process a cohort. Run again, it does only what is missing or stale."""
+    from tbdask.job import Job
+
+    settings = Job.load(
+        job,
+        masks=masks,
+        labels=labels,
+        targets=targets,
+        group=group,
+        model=model,
+        features=features,
+        models=models,
+        orientation=orientation,
+        workers=workers,
+        scheduler=scheduler,
+    )
+    from tbdask.pipeline.run import run_job
+
+    _exit_by_outcome(run_job(scans, out, settings, prune=prune))
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, Option(help="The output folder.")] = Path("tbdask-demo"),
+    scans: Annotated[int, Option(min=1, max=1000, help="How many chests to simulate.")] = 32,
+    workers: Workers = None,
+) -> None:
+    """Simulate a small labelled cohort, and run the whole pipeline on it."""
+    from tbdask.pipeline.demo import run_demo
+
+    _exit_by_outcome(run_demo(out, scans, workers))
+
+
+@app.command()
+def status(out: Out) -> None:
+    """Show done, failed and waiting scans, with reasons and time per stage."""
+    from tbdask.pipeline.status import status_lines
+    from tbdask.store.folder import OutputFolder
+
+    print(*status_lines(OutputFolder.open(out)), sep="\n")
+
+
+@app.command()
+def export(
+    out: Out,
+    what: Annotated[Exportable, Option(case_sensitive=False, help="NIfTI volumes, or GraphML.")],
+    to: Annotated[Path, Option(help="The folder to write, one file to a scan.")],
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace files that hold something else.")] = False,
+) -> None:
+    """Write masks, supervoxels or graphs for other tools."""
+    from tbdask.pipeline.export import export_results
+    from tbdask.store.folder import OutputFolder
+
+    written = export_results(OutputFolder.open(out), what, to, overwrite=overwrite)
+    print(f"Wrote {len(written)} of {what} to {to}")
+
+
+def _exit_by_outcome(folder: "OutputFolder") -> None:
+    if any(summary.status == "failed" for summary in folder.summaries()):
+        raise typer.Exit(SOME_FAILED)
+
+
+def main() -> None:
+    try:
+        app()
+    except (UsageError, OSError) as error:
+        print(f"tbdask: {error}", file=sys.stderr)
+        sys.exit(NOT_STARTED)

@@ -1,0 +1,87 @@
+"""A run's settings: from a TOML file, overridden by flags or keywords."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from pydantic_core import ErrorDetails
+
+from tbdask.errors import UsageError
+
+_PATHS = ("masks", "labels", "model")
+
+
+def _listed(value: object) -> object:
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+_Listed = BeforeValidator(_listed), Field(min_length=1)
+Feature = Annotated[Literal["graph"], BeforeValidator(_lower)]
+ModelName = Annotated[Literal["svm"], BeforeValidator(_lower)]
+
+
+class GraphSettings(BaseModel, frozen=True, extra="forbid"):
+    """All that changes the lung graph's values."""
+
+    supervoxel_mm: int = Field(15, ge=10, le=40)
+    contrast_hu: float = Field(100, gt=0, allow_inf_nan=False)
+    chunk_mm: int = Field(144, ge=32, le=192)
+
+
+class Job(BaseModel, frozen=True, extra="forbid"):
+    """docs/settings.md describes each setting."""
+
+    masks: Path | None = None
+    labels: Path | None = None
+    model: Path | None = None
+    targets: Annotated[tuple[str, ...], *_Listed] | None = None
+    group: str | None = None
+    orientation: str | None = None
+    features: Annotated[tuple[Feature, ...], *_Listed] = ("graph",)
+    models: Annotated[tuple[ModelName, ...], *_Listed] = ("svm",)
+    folds: int = Field(5, ge=2, le=100)
+    seed: int = Field(0, ge=0, lt=2**32)
+    workers: int | None = Field(None, ge=1)
+    scheduler: str | None = None
+    graph: GraphSettings = GraphSettings()
+
+    @classmethod
+    def load(cls, file: Path | None = None, **overrides: object) -> "Job":
+        """The file's settings, if there is one, under every override that is not None."""
+        given = {name: value for name, value in overrides.items() if value is not None}
+        try:
+            job = cls.model_validate((_read(file) if file else {}) | given)
+        except ValidationError as error:
+            raise UsageError(" ".join(_explain(fault, given, file) for fault in error.errors()[:1])) from None
+        if job.labels and job.model:
+            raise UsageError("Give --labels to train a model or --model to use one, not both.")
+        if not job.labels and (job.targets or job.group):
+            raise UsageError("--targets and --group name columns of a label table. Give that table with --labels.")
+        return job
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        settings = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"The job file {file} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"The job file {file} is not UTF-8 text. Save it again as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"The job file {file} is not valid TOML: {error}.") from None
+    paths = {name: value for name in _PATHS if isinstance(value := settings.get(name), str)}
+    return settings | {name: file.parent / Path(path).expanduser() for name, path in paths.items()}
+
+
+def _explain(fault: ErrorDetails, given: dict[str, object], file: Path | None) -> str:
+    names = [part for part in fault["loc"] if isinstance(part, str)]
+    where = "The setting" if names[0] in given else f"In {file}, the setting"
+    if fault["type"] == "extra_forbidden":
+        known = (GraphSettings if len(names) > 1 else Job).model_fields
+        return f"{where} '{'.'.join(names)}' is unknown. The settings there are: {', '.join(known)}."
+    return f"{where} '{'.'.join(names)}' cannot be {fault['input']!r}. {fault['msg']}."

@@ -1,0 +1,81 @@
+"""The Dask cluster that a run works on."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+
+import dask
+from dask.system import CPU_COUNT
+from distributed import Client, LocalCluster
+from distributed.system import MEMORY_LIMIT
+
+from tbdask.errors import UsageError
+
+_LOOPBACK = "127.0.0.1"
+_BYTES_PER_WORKER = 1.5 * 2**30
+
+# One thread per worker process, whatever the library. Dask's own malloc setting would hand every tile's
+# temporary arrays back to the system, and fault them in again for the next tile.
+WORKER_ENVIRONMENT = {
+    "OMP_NUM_THREADS": 1,
+    "OPENBLAS_NUM_THREADS": 1,
+    "MKL_NUM_THREADS": 1,
+    "VECLIB_MAXIMUM_THREADS": 1,
+    "MALLOC_MMAP_THRESHOLD_": 32 * 2**20,
+    "MALLOC_TRIM_THRESHOLD_": 128 * 2**20,
+}
+
+
+def default_workers() -> int:
+    """What the cores and memory allow, within the limits of a container or a batch job."""
+    return max(1, min(CPU_COUNT, int(MEMORY_LIMIT // _BYTES_PER_WORKER)))
+
+
+@contextmanager
+def local_cluster(workers: int | None = None) -> Iterator[Client]:
+    """Worker processes on this machine. Nothing listens beyond loopback."""
+    settings = {
+        "distributed.nanny.pre-spawn-environ": WORKER_ENVIRONMENT,
+        "distributed.worker.profile.enabled": False,
+    }
+    with (
+        dask.config.set(settings),
+        _main_not_reimported(),
+        LocalCluster(
+            n_workers=workers or default_workers(),
+            threads_per_worker=1,
+            host=_LOOPBACK,
+            # Without an address, these HTTP servers would listen on every interface.
+            dashboard_address=f"{_LOOPBACK}:0",
+            worker_dashboard_address=f"{_LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,  # a task's error is reported once, as its scan's
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def remote_cluster(scheduler: str) -> Client:
+    """A client of the scheduler at this address, or of the one that this scheduler file names."""
+    try:
+        if Path(scheduler).is_file():
+            return Client(scheduler_file=scheduler, set_as_default=False)
+        return Client(scheduler, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"No Dask scheduler answers at {scheduler}: {error}") from None
+
+
+@contextmanager
+def _main_not_reimported() -> Iterator[None]:
+    """A new process runs the user's script again unless its module is named `__main__`. No task needs that script."""
+    main = sys.modules["__main__"]
+    spec = getattr(main, "__spec__", None)
+    main.__spec__ = ModuleSpec("__main__", None)
+    try:
+        yield
+    finally:
+        main.__spec__ = spec

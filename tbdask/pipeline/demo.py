@@ -1,0 +1,39 @@
+"""The real pipeline on a cohort of simulated chests."""
+
+from pathlib import Path
+
+from tbdask.errors import UsageError
+from tbdask.inputs.nifti import write_nifti
+from tbdask.job import Job
+from tbdask.phantom import cohort_case
+from tbdask.pipeline.cluster import local_cluster
+from tbdask.pipeline.features import METHOD_VERSIONS
+from tbdask.pipeline.progress import Reporter
+from tbdask.pipeline.run import run_job
+from tbdask.store.files import replacing, write_csv
+from tbdask.store.folder import OutputFolder
+
+
+def run_demo(out: Path, scans: int, workers: int | None) -> OutputFolder:
+    """The cohort and its labels go to OUT/phantoms, as an example of what a run takes."""
+    folder = OutputFolder.open_or_new(out)
+    cohort = folder.root / "phantoms"
+    job = Job.load(labels=cohort / "labels.csv", targets=("Infiltrate", "Cavity"), workers=workers)
+    if folder.members() and not cohort.exists():
+        raise UsageError(f"{out} holds the results of another cohort. Give the demo another --out.")
+    with folder.claimed():
+        folder.describe(job.model_dump(mode="json"), METHOD_VERSIONS)
+    Reporter().say(f"Simulating {scans} chests in {cohort}. The first run also compiles the kernels.")
+    paths = [cohort / f"phantom-{index:03}.nii.gz" for index in range(scans)]
+    with local_cluster(workers) as client:
+        labels = client.gather(client.map(_simulate, range(scans), paths))
+        rows = [(path.name, *row.values()) for path, row in zip(paths, labels, strict=True)]
+        write_csv(cohort / "labels.csv", ("scan", *labels[0]), rows)
+        return run_job(cohort, out, job, client=client)
+
+
+def _simulate(index: int, path: Path) -> dict[str, int]:
+    chest, labels = cohort_case(index)
+    with replacing(path) as draft:
+        write_nifti(draft, chest.ct.voxels.T, chest.ct.grid.affine)
+    return labels

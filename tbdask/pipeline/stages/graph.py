@@ -1,0 +1,67 @@
+"""Texture and the lung graph: coarse scales by slab, then sums per region by chunk, then the tables."""
+
+import numpy as np
+from distributed import Future
+from numpy.typing import NDArray
+
+from tbdask.anatomy.box import Box
+from tbdask.anatomy.filters import Floats
+from tbdask.anatomy.grid import Grid, Volume
+from tbdask.anatomy.resample import Resampler
+from tbdask.graphs.lung_graph import Layout, LungGraph
+from tbdask.job import GraphSettings
+from tbdask.pipeline.tasks import Tasks, Timed
+from tbdask.store.records import GraphRecord, Lung, SupervoxelsRecord, VolumesRecord
+from tbdask.store.scan import ScanStore
+from tbdask.store.tables import write_graph
+from tbdask.store.volumes import open_voxels
+from tbdask.texture import regional
+
+METHOD_VERSION = 1
+
+
+def submit(
+    task: Tasks, store: ScanStore, scan: VolumesRecord, parcels: SupervoxelsRecord, settings: GraphSettings
+) -> Future[Timed[GraphRecord]]:
+    grid, largest = parcels.grid, settings.chunk_mm
+    both = Box.enclosing(lung.box for lung in parcels.lungs)
+    slabs = [task(_slab_scales, store, scan.grid, grid, slab, both) for slab in regional.slabs(grid.shape, largest)]
+    coarse = task(regional.join_scales, slabs, grid.shape)
+    lungs = []
+    for lung in parcels.lungs:
+        chunks = lung.box.split((largest, largest, largest))
+        moments = [task(_chunk_moments, store, scan.grid, grid, lung, chunk, coarse) for chunk in chunks]
+        lungs.append(task(_lung_nodes, store, grid, lung, moments))
+    return task(_store_graph, store, lungs)
+
+
+def _slab_scales(store: ScanStore, source: Grid, grid: Grid, slab: Box, lungs: Box) -> regional.SlabScales:
+    return regional.slab_scales(Resampler(open_voxels(store.ct), source, grid).linear, slab, grid.shape, lungs)
+
+
+def _chunk_moments(
+    store: ScanStore, source: Grid, grid: Grid, lung: Lung, chunk: Box, coarse: regional.CoarseScales
+) -> regional.Moments:
+    ct = Resampler(open_voxels(store.ct), source, grid)
+    return regional.chunk_moments(ct.linear, chunk, _regions(store, lung, chunk), lung.nodes, coarse)
+
+
+def _lung_nodes(store: ScanStore, grid: Grid, lung: Lung, moments: list[regional.Moments]) -> tuple[Layout, Floats]:
+    regions = Volume(_regions(store, lung, lung.box), lung.box.cut_from(grid))
+    return Layout.of_lung(regions, lung.side), regional.join_moments(moments)
+
+
+def _store_graph(store: ScanStore, lungs: list[tuple[Layout, Floats]]) -> GraphRecord:
+    layouts, features = zip(*lungs, strict=True)
+    graph = LungGraph.of(Layout.side_by_side(layouts), regional.by_vector(np.concatenate(features)))
+    store.forget(GraphRecord)
+    write_graph(store, graph)
+    return GraphRecord()
+
+
+def _regions(store: ScanStore, lung: Lung, box: Box) -> NDArray[np.uint16]:
+    """This lung's supervoxels from 1. Lower node numbers wrap around, and go out with the higher ones."""
+    regions: NDArray[np.uint16] = np.asarray(open_voxels(store.supervoxels)[box.slices]) - np.uint16(
+        lung.first_node - 1
+    )
+    return regions * (regions <= lung.nodes)

@@ -1,0 +1,50 @@
+"""Supervoxels on the 1 mm grid, one task to a lung."""
+
+import numpy as np
+from distributed import Future
+from numpy.typing import NDArray
+
+from tbdask.anatomy.box import Box
+from tbdask.anatomy.grid import Grid, Volume
+from tbdask.anatomy.resample import Resampler, millimetre_grid
+from tbdask.anatomy.supervoxels import HALO, supervoxels
+from tbdask.errors import ScanError
+from tbdask.job import GraphSettings
+from tbdask.pipeline.tasks import Tasks, Timed
+from tbdask.store.records import Lung, SupervoxelsRecord, VolumesRecord
+from tbdask.store.scan import ScanStore
+from tbdask.store.volumes import open_voxels, write_supervoxels
+
+METHOD_VERSION = 1
+
+Parcels = tuple[int, Box, NDArray[np.uint16]]  # a side, its box, and its regions from 1
+
+
+def submit(
+    task: Tasks, store: ScanStore, scan: VolumesRecord, settings: GraphSettings
+) -> Future[Timed[SupervoxelsRecord]]:
+    grid = millimetre_grid(scan.grid, Box.enclosing(scan.lungs.values()))
+    lungs = [task(_parcellate, store, scan, grid, side, settings) for side in sorted(scan.lungs)]
+    return task(_store_supervoxels, store, grid, lungs)
+
+
+def _parcellate(store: ScanStore, scan: VolumesRecord, grid: Grid, side: int, settings: GraphSettings) -> Parcels:
+    ct, mask = (Resampler(open_voxels(image), scan.grid, grid) for image in (store.ct, store.lungs))
+    box = mask.covering(scan.lungs[side])
+    lung = mask.nearest(box) == side
+    return side, box, supervoxels(ct.linear(box.grown(HALO)), lung, settings.supervoxel_mm, settings.contrast_hu)
+
+
+def _store_supervoxels(store: ScanStore, grid: Grid, parcels: list[Parcels]) -> SupervoxelsRecord:
+    voxels = np.zeros(grid.shape, np.uint16)
+    lungs: list[Lung] = []
+    for side, box, regions in parcels:
+        if nodes := int(regions.max()):
+            before = sum(lung.nodes for lung in lungs)
+            voxels[box.slices] += (regions + before) * (regions > 0)
+            lungs.append(Lung(side=side, box=box, first_node=before + 1, nodes=nodes))
+    if not lungs:
+        raise ScanError("No piece of the lungs is large enough for a supervoxel. Check the mask and the voxel size.")
+    store.forget(SupervoxelsRecord)
+    write_supervoxels(store, Volume(voxels, grid))
+    return SupervoxelsRecord(grid=grid, lungs=tuple(lungs))

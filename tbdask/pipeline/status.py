@@ -1,0 +1,46 @@
+"""Where a run stands, in words."""
+
+from collections import Counter
+from collections.abc import Iterator
+from statistics import median
+
+from tbdask.store.folder import OutputFolder
+from tbdask.store.records import STAGES
+
+_WAITING_SHOWN = 10
+
+
+def status_lines(folder: OutputFolder) -> Iterator[str]:
+    summaries = folder.summaries()
+    yield tally(folder)
+    for summary in summaries:
+        if summary.message:
+            yield f"{summary.status}: {summary.scan}: {summary.message}"
+    if waiting := [summary.scan for summary in summaries if summary.status == "waiting"]:
+        yield f"waiting: {', '.join(waiting[:_WAITING_SHOWN])}{', ...' * (len(waiting) > _WAITING_SHOWN)}"
+    for flag, count in Counter(flag for summary in summaries for flag in summary.flags.split("; ") if flag).items():
+        yield f"flag on {count}: {flag}"
+    yield f"\n{'stage':<12}{'scans':>6}{'median s':>10}{'total s':>10}"
+    for stage in STAGES:
+        records = (folder.scan(summary.scan).read(stage) for summary in summaries if summary.status != "missing")
+        if seconds := [record.seconds for record in records if record]:
+            yield f"{stage.name:<12}{len(seconds):>6}{median(seconds):>10.2f}{sum(seconds):>10.1f}"
+    yield from metric_lines(folder)
+
+
+def tally(folder: OutputFolder) -> str:
+    counts = Counter(summary.status for summary in folder.summaries())
+    return (
+        f"{counts.total()} scans: " + ", ".join(f"{count} {status}" for status, count in sorted(counts.items())) + "."
+    )
+
+
+def metric_lines(folder: OutputFolder) -> Iterator[str]:
+    if (predictions := folder.predictions()) and predictions.metrics:
+        header, rows = predictions.metrics
+        yield "\nCross-validated, with 95% intervals:"
+        for row in rows:
+            scores = dict(zip(header, row, strict=True))
+            yield "{model}, {label}: AUC {auc:.2f} ({auc_low:.2f} to {auc_high:.2f}), accuracy {accuracy:.2f}".format_map(
+                scores
+            )

@@ -1,0 +1,160 @@
+"""The output folder as a whole: its format, its lock and the cohort's summaries."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Literal, NamedTuple, Self
+
+import locket
+from pydantic import JsonValue
+
+from tbdask.errors import UsageError
+from tbdask.store.files import read_json, write_csv, write_json
+from tbdask.store.records import (
+    Failure,
+    FormatHeader,
+    GraphRecord,
+    Member,
+    Predictions,
+    Roster,
+    RunDescription,
+    VolumesRecord,
+)
+from tbdask.store.scan import ScanStore
+
+FORMAT_VERSION = 1
+
+Status = Literal["done", "failed", "waiting", "missing"]
+
+_PROGRAM = "tbdask"
+_PACKAGES = (_PROGRAM, "dask", "dask-image", "nibabel", "numba", "numpy", "scikit-learn", "scipy", "zarr")
+_CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", ".draft-run.json", ".lock"}
+
+
+class ScanSummary(NamedTuple):
+    """A row of scans.csv. NIfTI files name no time point, kernel or vendor."""
+
+    scan: str
+    patient: str
+    timepoint: str
+    status: Status
+    message: str
+    flags: str
+    mask_source: str
+    slice_mm: float | None
+    kernel: str
+    vendor: str
+
+
+@dataclass(frozen=True)
+class OutputFolder:
+    root: Path
+
+    @classmethod
+    def open(cls, root: Path) -> Self:
+        """A folder that a run has written."""
+        header = read_json(root / "run.json", FormatHeader) if root.is_dir() else None
+        if not header or header.program != _PROGRAM:
+            raise UsageError(f"{root} is not an output folder of tbdask: it has no run.json that tbdask wrote.")
+        if header.format_version > FORMAT_VERSION:
+            raise UsageError(
+                f"{root} has format {header.format_version}, and this tbdask reads up to {FORMAT_VERSION}. Upgrade it."
+            )
+        return cls(root.absolute())
+
+    @classmethod
+    def open_or_new(cls, root: Path) -> Self:
+        """A folder that a run may write. Nothing is created yet."""
+        if (root / "run.json").exists():
+            return cls.open(root)
+        if root.exists() and (not root.is_dir() or {entry.name for entry in root.iterdir()} - _CLUTTER):
+            raise UsageError(f"{root} exists and is not an output folder of tbdask. Give --out a new or empty folder.")
+        return cls(root.absolute())
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Keep other runs out. The system lets go of the lock when its process ends, however it ends."""
+        self.root.mkdir(parents=True, exist_ok=True)
+        lock = locket.lock_file(str(self.root / ".lock"), timeout=0)
+        try:
+            lock.acquire()
+        except locket.LockError:
+            raise UsageError(f"Another run is writing to {self.root}. Wait for it, or give another --out.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @property
+    def model(self) -> Path:
+        return self.root / "model"
+
+    def scan(self, scan: str) -> ScanStore:
+        return ScanStore(self.root, scan)
+
+    def describe(self, settings: dict[str, JsonValue], method_versions: dict[str, int]) -> None:
+        description = RunDescription(
+            program=_PROGRAM,
+            format_version=FORMAT_VERSION,
+            settings=settings,
+            method_versions=method_versions,
+            packages={package: version(package) for package in _PACKAGES},
+        )
+        write_json(self.root / "run.json", description)
+
+    def members(self) -> dict[str, Member]:
+        return (read_json(self.root / "state" / "roster.json", Roster) or Roster()).members
+
+    def write_members(self, members: dict[str, Member]) -> None:
+        write_json(self.root / "state" / "roster.json", Roster(members=dict(sorted(members.items()))))
+
+    def done(self) -> list[ScanStore]:
+        return [store for scan in self.members() if (store := self.scan(scan)).published]
+
+    def graph_keys(self) -> dict[str, str]:
+        """What identifies each done scan's features."""
+        return {store.id: record.key for store in self.done() if (record := store.read(GraphRecord))}
+
+    def predictions(self) -> Predictions | None:
+        return read_json(self.root / "state" / "predictions.json", Predictions)
+
+    def write_predictions(self, predictions: Predictions) -> None:
+        write_json(self.root / "state" / "predictions.json", predictions)
+
+    def forget_predictions(self) -> None:
+        """To be called before the model is replaced."""
+        for name in ("state/predictions.json", "predictions.csv", "metrics.csv"):
+            (self.root / name).unlink(missing_ok=True)
+
+    def current_predictions(self) -> Predictions | None:
+        """Without the rows of scans that have changed or gone since."""
+        if not (predictions := self.predictions()):
+            return None
+        header, rows = predictions.table
+        current = {scan for scan, _ in predictions.graph_keys.items() & self.graph_keys().items()}
+        return predictions.model_copy(update={"table": (header, [row for row in rows if row[0] in current])})
+
+    def summaries(self) -> list[ScanSummary]:
+        return [_summary(self.scan(scan), member) for scan, member in self.members().items()]
+
+    def write_summaries(self) -> None:
+        """The CSV files are views of the records, and are never read back."""
+        write_csv(self.root / "scans.csv", ScanSummary._fields, self.summaries())
+        if predictions := self.current_predictions():
+            write_csv(self.root / "predictions.csv", *predictions.table)
+            if predictions.metrics:
+                write_csv(self.root / "metrics.csv", *predictions.metrics)
+
+
+def _summary(store: ScanStore, member: Member) -> ScanSummary:
+    status: Status = "done" if store.published else "waiting"
+    message = ""
+    if member.missing:
+        status, message = "missing", f"{member.file} is no longer among the scans. --prune deletes its results."
+    elif failure := store.read(Failure):
+        status, message = "failed", f"{failure.stage}: {failure.message}"
+    volumes = store.read(VolumesRecord) if status == "done" else None
+    read = ("; ".join(volumes.flags), volumes.mask_source, round(volumes.slice_mm, 3)) if volumes else ("", "", None)
+    return ScanSummary(store.id, member.patient, "", status, message, *read, kernel="", vendor="")

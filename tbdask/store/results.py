@@ -1,0 +1,117 @@
+"""An output folder, for reading from Python."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tbdask.errors import UsageError
+from tbdask.store.folder import OutputFolder, ScanSummary
+from tbdask.store.records import Table
+from tbdask.store.scan import ScanStore
+from tbdask.store.tables import read_rows
+from tbdask.store.volumes import AXES, open_voxels, read_grid
+
+if TYPE_CHECKING:
+    import igraph
+
+_SCANS_PER_PARTITION = 64
+
+
+class Results:
+    """Tables hold the scans that are done. Large tables and volumes are lazy."""
+
+    def __init__(self, folder: OutputFolder) -> None:
+        self._folder = folder
+
+    def __repr__(self) -> str:
+        return f"tbdask.open({str(self.path)!r})"
+
+    @property
+    def path(self) -> Path:
+        return self._folder.root
+
+    @property
+    def scans(self) -> pd.DataFrame:
+        """Every scan with its status, as in scans.csv."""
+        return pd.DataFrame(self._folder.summaries(), columns=ScanSummary._fields)
+
+    @property
+    def nodes(self) -> dd.DataFrame:
+        return self._table("nodes")
+
+    @property
+    def edges(self) -> dd.DataFrame:
+        return self._table("edges")
+
+    @property
+    def descriptors(self) -> dd.DataFrame:
+        return self._table("descriptors")
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        predictions = self._folder.current_predictions()
+        return self._frame(predictions.table if predictions else None, "predictions", "labels or a model")
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        predictions = self._folder.predictions()
+        return self._frame(predictions.metrics if predictions else None, "metrics", "labels")
+
+    def ct(self, scan: str) -> xr.DataArray:
+        """HU at the scan's own resolution. The coordinates z, y and x are RAS millimetres."""
+        return _lazy_volume(self._done(scan).ct, "ct")
+
+    def lungs(self, scan: str) -> xr.DataArray:
+        """1 = right and 2 = left, on the grid of `ct`."""
+        return _lazy_volume(self._done(scan).lungs, "lungs")
+
+    def supervoxels(self, scan: str) -> xr.DataArray:
+        """Each voxel's `node`, on the 1 mm grid."""
+        return _lazy_volume(self._done(scan).supervoxels, "supervoxels")
+
+    def graph(self, scan: str) -> "igraph.Graph":
+        """The lung graph, with the columns of `nodes` and `edges` as attributes. Node n is vertex n − 1."""
+        import igraph  # slow to import, and needed nowhere else
+
+        store = self._done(scan)
+        nodes, edges = (
+            read_rows(name, [store.rows(name)]).drop_columns("scan").to_pydict() for name in ("nodes", "edges")
+        )
+        ends = np.column_stack([edges.pop("source"), edges.pop("target")]) - 1
+        return igraph.Graph(len(nodes["node"]), ends, graph_attrs={"scan": scan}, vertex_attrs=nodes, edge_attrs=edges)
+
+    def _done(self, scan: str) -> ScanStore:
+        if not (store := self._folder.scan(scan)).published:
+            raise UsageError(f"No scan '{scan}' is done in {self.path}. `tbdask status` lists the scans.")
+        return store
+
+    def _table(self, name: str) -> dd.DataFrame:
+        files = [store.rows(name) for store in self._folder.done()]
+        starts = range(0, max(len(files), 1), _SCANS_PER_PARTITION)
+        partitions = [tuple(files[start : start + _SCANS_PER_PARTITION]) for start in starts]
+        table: dd.DataFrame = dd.from_map(_read_partition, partitions, table=name, meta=_read_partition((), name))
+        return table
+
+    def _frame(self, table: Table | None, what: str, source: str) -> pd.DataFrame:
+        if table is None:
+            raise UsageError(f"{self.path} has no {what}. Run it with {source}.")
+        return pd.DataFrame(table[1], columns=table[0])
+
+
+def _read_partition(files: Sequence[Path], table: str, columns: Sequence[str] | None = None) -> pd.DataFrame:
+    return read_rows(table, files, columns).to_pandas()
+
+
+def _lazy_volume(image: Path, name: str) -> xr.DataArray:
+    grid = read_grid(image)
+    axes = zip(AXES, grid.shape, grid.spacing_mm, grid.origin_mm, strict=True)
+    coords: dict[str, Any] = {
+        axis: (axis, origin + step * np.arange(length), {"units": "mm"}) for axis, length, step, origin in axes
+    }
+    return xr.DataArray(da.from_zarr(open_voxels(image)), coords, AXES, name)

@@ -1,0 +1,58 @@
+"""The Parquet tables: their columns, and one file of each per scan."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tbdask.anatomy.grid import SIDE_NAMES
+from tbdask.graphs import descriptor
+from tbdask.graphs.lung_graph import LungGraph
+from tbdask.store.files import replacing
+from tbdask.store.scan import ScanStore
+from tbdask.texture.regional import VECTORS
+
+_SCAN = ("scan", pa.string())
+
+SCHEMAS = {
+    "nodes": pa.schema([
+        _SCAN,
+        ("node", pa.int32()),
+        ("side", pa.string()),
+        *((name, pa.float32()) for name in ("x_mm", "y_mm", "z_mm", "volume_ml")),
+        *((f"{vector}_{n:02}", pa.float32()) for vector, length in VECTORS.items() for n in range(length)),
+    ]),
+    "edges": pa.schema([
+        _SCAN,
+        ("source", pa.int32()),
+        ("target", pa.int32()),
+        *((f"{vector}_weight", pa.float64()) for vector in VECTORS),
+    ]),
+    "descriptors": pa.schema([_SCAN, *((f"{vector}_{name}", pa.float64()) for vector in VECTORS for name in descriptor.NAMES)]),
+}  # fmt: skip
+
+
+def write_graph(store: ScanStore, graph: LungGraph) -> None:
+    layout = graph.layout
+    columns = {
+        "nodes": [
+            np.arange(len(layout.sides)) + 1,
+            [SIDE_NAMES[side] for side in layout.sides],
+            *layout.centres_mm.T[::-1],
+            layout.volumes_ml,
+            *(channel for vector in VECTORS for channel in graph.features[vector].T),
+        ],
+        "edges": [*(layout.edges.T + 1), *(graph.weights[vector] for vector in VECTORS)],
+        "descriptors": [[value] for vector in VECTORS for value in graph.descriptors[vector]],
+    }
+    for name, values in columns.items():
+        table = pa.Table.from_arrays([[store.id] * len(values[0]), *values], schema=SCHEMAS[name])
+        with replacing(store.shelved_rows(name)) as draft, draft.open("wb") as file:
+            pq.write_table(table, file, use_dictionary=["scan", "side"], write_statistics=["scan"])
+
+
+def read_rows(table: str, files: Sequence[Path], columns: Sequence[str] | None = None) -> pa.Table:
+    parts = [pq.ParquetFile(file).read(columns, use_threads=False) for file in files]
+    return pa.concat_tables(parts) if parts else SCHEMAS[table].empty_table().select(columns or SCHEMAS[table].names)

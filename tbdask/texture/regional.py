@@ -1,0 +1,111 @@
+"""Mean and standard deviation of all 68 texture channels per region, in steps that can run apart.
+
+    slabs ─ slab_scales ─▶ join_scales ─▶ chunks ─ chunk_moments ─▶ join_moments
+
+The channels never exist as volumes: a chunk works through small tiles and keeps only sums.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.fft import next_fast_len
+
+from tbdask.anatomy.box import Box
+from tbdask.anatomy.filters import Floats
+from tbdask.anatomy.grid import Shape
+from tbdask.texture import fhog, riesz
+from tbdask.texture.batches import Batches
+
+# Gives HU on any block of the 1 mm grid, even one that reaches outside it.
+ReadHU = Callable[[Box], Floats]
+
+VECTORS = {
+    "fhog_mean": fhog.FEATURES,
+    "fhog_std": fhog.FEATURES,
+    "riesz_mean": riesz.FEATURES,
+    "riesz_std": riesz.FEATURES,
+}
+
+_TILE = (32, 32, 64)
+
+
+@dataclass(frozen=True)
+class SlabScales:
+    spectra: riesz.Spectrum
+    blurs: fhog.WideBlurs | None
+
+
+@dataclass(frozen=True)
+class CoarseScales:
+    """All that a chunk needs from beyond its halo."""
+
+    bands: list[riesz.CoarseBand]
+    blurs: fhog.WideBlurs
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Per region, from 0 for the background: its voxel count, and each channel's sum and sum of squares."""
+
+    counts: NDArray[np.int64]
+    sums: NDArray[np.float64]
+
+
+def slabs(shape: Shape, chunk_mm: int) -> list[Box]:
+    return Box.whole(shape).split((chunk_mm, shape[1], shape[2]))
+
+
+def slab_scales(read: ReadHU, slab: Box, shape: Shape, lungs: Box) -> SlabScales:
+    near = slab.overlap(lungs.grown(fhog.REACH_MM))
+    block = Box.enclosing([slab, near.grown(fhog.SLAB_HALO)])
+    hu = read(block)
+    spectra = riesz.plane_spectra(hu[slab.within(block)])
+    if not all(near.shape):
+        return SlabScales(spectra, None)
+    return SlabScales(spectra, fhog.slab_blurs(hu[near.grown(fhog.SLAB_HALO).within(block)], near, shape))
+
+
+def join_scales(parts: Sequence[SlabScales], shape: Shape) -> CoarseScales:
+    return CoarseScales(
+        riesz.coarse_bands(np.concatenate([part.spectra for part in parts]), shape),
+        fhog.join_blurs([part.blurs for part in parts if part.blurs]),
+    )
+
+
+def chunk_moments(read: ReadHU, chunk: Box, regions: NDArray[Any], count: int, coarse: CoarseScales) -> Moments:
+    """`regions` fills `chunk` with numbers up to `count`, and with 0 where there is nothing to measure."""
+    moments = Moments(np.zeros(count + 1, np.int64), np.zeros((count + 1, fhog.FEATURES + riesz.FEATURES, 2)))
+    occupied = chunk.tightened(regions)
+    if occupied is None:
+        return moments
+    block = occupied.grown(max(fhog.HALO, riesz.HALO))
+    block = Box.at(block.start, (next_fast_len(length, real=True) for length in block.shape))
+    hu = read(block)
+    fine = riesz.fine_potential(hu)
+    fhog_sums, riesz_sums = np.split(moments.sums, [fhog.FEATURES], axis=1)
+    for cell in occupied.split(_TILE):
+        if tile := cell.tightened(regions[cell.within(chunk)]):
+            batches = Batches(regions[tile.within(chunk)])
+            batches.add_counts(moments.counts)
+            batches.add_moments(fhog.invariants(hu, block, coarse.blurs, tile, batches), fhog_sums)
+            bands = riesz.aligned(fine, block, coarse.bands, tile, batches)
+            for features, sums in zip(bands, np.split(riesz_sums, riesz.BANDS, axis=1), strict=True):
+                batches.add_moments(features, sums)
+    return moments
+
+
+def join_moments(parts: Sequence[Moments]) -> Floats:
+    """[region − 1, mean or deviation, channel]"""
+    counts = np.sum([part.counts for part in parts], axis=0)[1:, np.newaxis]
+    sums, squares = np.moveaxis(np.sum([part.sums for part in parts], axis=0)[1:], -1, 0)
+    mean = sums / counts
+    return np.stack([mean, np.sqrt(np.maximum(squares / counts - mean**2, 0))], axis=1, dtype=np.float32)
+
+
+def by_vector(statistics: Floats) -> dict[str, Floats]:
+    """The result of `join_moments` as the four `VECTORS`, each [region − 1, channel]."""
+    families = np.split(statistics, [fhog.FEATURES], axis=2)
+    return dict(zip(VECTORS, (family[:, n] for family in families for n in range(2)), strict=True))

@@ -1,0 +1,20 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from tbdask.pipeline.cluster import local_cluster
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    """The folder of real CTs (ct/) and IBSI reference responses (ibsi/)."""
+    if not (folder := os.environ.get("TBDASK_TEST_DATA")):
+        pytest.skip("TBDASK_TEST_DATA is not set")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def client():
+    with local_cluster(workers=2) as client:
+        yield client
