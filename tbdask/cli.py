@@ -14,7 +14,7 @@ from tbdask.errors import UsageError
 if TYPE_CHECKING:
     from tbdask.store.folder import OutputFolder
 
-SOME_FAILED, NOT_STARTED, INTERRUPTED = 1, 2, 130
+SOME_FAILED, NOT_STARTED = 1, 2
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 

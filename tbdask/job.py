@@ -28,9 +28,9 @@ ModelName = Annotated[Literal["svm"], BeforeValidator(_lower)]
 class GraphSettings(BaseModel, frozen=True, extra="forbid"):
     """All that changes the lung graph's values."""
 
-    supervoxel_mm: int = Field(15, ge=10, le=40)
-    contrast_hu: float = Field(100, gt=0, allow_inf_nan=False)
-    chunk_mm: int = Field(144, ge=32, le=192)
+    supervoxel_mm: int = Field(default=15, ge=10, le=40)
+    contrast_hu: float = Field(default=100, gt=0, allow_inf_nan=False)
+    chunk_mm: int = Field(default=160, ge=32, le=192)
 
 
 class Job(BaseModel, frozen=True, extra="forbid"):
@@ -44,9 +44,9 @@ class Job(BaseModel, frozen=True, extra="forbid"):
     orientation: str | None = None
     features: Annotated[tuple[Feature, ...], *_Listed] = ("graph",)
     models: Annotated[tuple[ModelName, ...], *_Listed] = ("svm",)
-    folds: int = Field(5, ge=2, le=100)
-    seed: int = Field(0, ge=0, lt=2**32)
-    workers: int | None = Field(None, ge=1)
+    folds: int = Field(default=5, ge=2, le=100)
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    workers: int | None = Field(default=None, ge=1)
     scheduler: str | None = None
     graph: GraphSettings = GraphSettings()
 
@@ -57,7 +57,7 @@ class Job(BaseModel, frozen=True, extra="forbid"):
         try:
             job = cls.model_validate((_read(file) if file else {}) | given)
         except ValidationError as error:
-            raise UsageError(" ".join(_explain(fault, given, file) for fault in error.errors()[:1])) from None
+            raise UsageError(_explain(error.errors()[0], given, file)) from None
         if job.labels and job.model:
             raise UsageError("Give --labels to train a model or --model to use one, not both.")
         if not job.labels and (job.targets or job.group):

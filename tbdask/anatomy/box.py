@@ -79,7 +79,7 @@ class Box:
         planes = np.flatnonzero(voxels.any(axis=(1, 2)))
         if not len(planes):
             return None
-        footprint = voxels[planes[0] : planes[-1] + 1].any(axis=0)
+        footprint = np.asarray(voxels[planes[0] : planes[-1] + 1].any(axis=0))
         hits = planes, np.flatnonzero(footprint.any(axis=1)), np.flatnonzero(footprint.any(axis=0))
         start = (first + hit[0] for first, hit in zip(self.start, hits, strict=True))
         return Box.at(start, (hit[-1] + 1 - hit[0] for hit in hits))

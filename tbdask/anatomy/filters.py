@@ -21,21 +21,20 @@ def gaussian_taps(sigma: float, radius: int, *, derivative: bool = False) -> Flo
     return np.asarray(taps * offsets / sigma**2 if derivative else taps, np.float32)
 
 
-def correlate(volume: Floats, taps: Sequence[Floats], margin: int, out: Floats) -> Floats:
-    """Filter with one centred row of taps per axis, into `out`, which is smaller by `margin` on every side."""
-    if max(map(len, taps)) // 2 > margin or out.shape != tuple(n - 2 * margin for n in volume.shape):
-        raise ValueError(f"a margin of {margin} does not lead from {volume.shape} to {out.shape} with these taps")
-    along_z, along_y, along_x = taps
-    _correlate(np.ascontiguousarray(volume), along_z, along_y, along_x, margin, out)
-    return out
+def blur(channels: Floats, sigma: float, radius: int, margin: int) -> Floats:
+    """Each channel through a Gaussian cut at `radius`, without `margin` voxels on every side."""
+    return _filter(np.ascontiguousarray(channels), [[gaussian_taps(sigma, radius)] * 3] * len(channels), margin)
 
 
 def filter_bank(volume: Floats, filters: Sequence[Sequence[Floats]], margin: int) -> Floats:
-    """One channel for each separable filter."""
-    volume = np.ascontiguousarray(volume)
-    channels = np.empty((len(filters), *(n - 2 * margin for n in volume.shape)), np.float32)
-    for taps, channel in zip(filters, channels, strict=True):
-        correlate(volume, taps, margin, channel)
+    """A channel per filter, without `margin` voxels on every side. A filter is an odd number of taps for each axis."""
+    return _filter([np.ascontiguousarray(volume)] * len(filters), filters, margin)
+
+
+def _filter(volumes: Sequence[Floats] | Floats, filters: Sequence[Sequence[Floats]], margin: int) -> Floats:
+    channels = np.empty((len(filters), *(length - 2 * margin for length in volumes[0].shape)), np.float32)
+    for volume, (along_z, along_y, along_x), channel in zip(volumes, filters, channels, strict=True):
+        _correlate(volume, along_z, along_y, along_x, margin, channel)
     return channels
 
 
@@ -44,6 +43,7 @@ def _correlate(volume: Floats, along_z: Floats, along_y: Floats, along_x: Floats
     """Works on one flattened plane at a time: every loop is long, and its data stay in the cache."""
     _, height, width = volume.shape
     skip_z, skip_y, skip_x = margin - len(along_z) // 2, margin - len(along_y) // 2, margin - len(along_x) // 2
+    assert min(skip_z, skip_y, skip_x) >= 0, "the margin is narrower than the filter"
     after_z = np.empty((height - 2 * skip_y) * width, np.float32)
     after_y = np.empty(out.shape[1] * width, np.float32)
     after_x = np.empty(len(after_y) - 2 * margin, np.float32)

@@ -83,4 +83,5 @@ def _nearest(intensity: Floats, inside: Mask, centres: Floats, step: int, reach:
 @inlined
 def _window(centre: np.float32, reach: float, step: int, length: int) -> tuple[np.uintp, np.uintp]:
     """Unsigned, so that indexing needs no test for a negative index and can vectorise."""
-    return np.uintp(max((centre - reach) / step + 1, 0)), np.uintp(min((centre + reach) / step + 1, length))
+    first, stop = int((centre - reach) / step + 1), int((centre + reach) / step + 1)
+    return np.uintp(max(first, 0)), np.uintp(min(stop, length))

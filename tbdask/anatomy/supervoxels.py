@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tbdask.anatomy.contacts import touching
-from tbdask.anatomy.filters import Floats, correlate, gaussian_taps
+from tbdask.anatomy.filters import Floats, blur
 from tbdask.anatomy.slic import slic
 from tbdask.compiled import kernel
 
@@ -21,9 +21,8 @@ def supervoxels(hu: Floats, lung: NDArray[np.bool_], size_mm: int, contrast_hu: 
     Seeds lie `size_mm` apart, and `contrast_hu` weighs as much as that distance. A fragment under an eighth of the
     nominal size joins its most similar neighbour; an island that small is left at 0.
     """
-    smooth = gaussian_taps(1, HALO)
-    taps = smooth * np.float32(size_mm / contrast_hu), smooth, smooth
-    intensity = correlate(hu.clip(*WINDOW_HU), taps, HALO, np.empty(lung.shape, np.float32))
+    intensity = blur(hu.clip(*WINDOW_HU)[np.newaxis], sigma=1, radius=HALO, margin=HALO)[0]
+    intensity *= size_mm / contrast_hu
     clusters = slic(intensity, lung, size_mm)
     clusters += lung  # lung that no cluster reached becomes one more cluster
     fragments, count = cc3d.connected_components(clusters, connectivity=6, return_N=True, out_dtype=np.uint32)
@@ -38,7 +37,7 @@ def supervoxels(hu: Floats, lung: NDArray[np.bool_], size_mm: int, contrast_hu: 
 
 
 @kernel
-def _sizes_and_means(fragments: NDArray[np.uint32], intensity: Floats, count: int) -> tuple[NDArray[Any], NDArray[Any]]:
+def _sizes_and_means(fragments: NDArray[Any], intensity: Floats, count: int) -> tuple[NDArray[Any], NDArray[Any]]:
     sizes, sums = np.zeros(count + 1), np.zeros(count + 1)
     values = intensity.ravel()
     for voxel, fragment in enumerate(fragments.ravel()):

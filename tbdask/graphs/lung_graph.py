@@ -29,7 +29,7 @@ class Layout:
         """From one lung's supervoxels, numbered from 1."""
         statistics = cc3d.statistics(regions.voxels, no_slice_conversion=True)
         centres_mm = statistics["centroids"][1:] * regions.grid.spacing_mm + regions.grid.origin_mm
-        volumes_ml = statistics["voxel_counts"][1:] * regions.grid.voxel_ml
+        volumes_ml = statistics["voxel_counts"][1:].astype(float) * regions.grid.voxel_ml
         return cls(np.full(len(volumes_ml), side, np.uint8), centres_mm, volumes_ml, touching(regions.voxels) - 1)
 
     @classmethod

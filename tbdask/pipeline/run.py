@@ -56,6 +56,9 @@ def run_job(
                 reporter.say(*train_on(labels, cluster, folder, job))
             if saved and folder.done():
                 reporter.say(*predict_with(saved, folder))
+        except KeyboardInterrupt:
+            reporter.say("Interrupted. What has finished is kept. Run the same command again to go on.")
+            raise
         finally:
             folder.write_summaries()
     reporter.say(*(metric_lines(folder) if labels else ()), f"{tally(folder)} The results are in {out}")

@@ -8,6 +8,7 @@ from tbdask.store.folder import OutputFolder
 from tbdask.store.records import STAGES
 
 _WAITING_SHOWN = 10
+_SCORES = "{model}, {label}: AUC {auc:.2f} ({auc_low:.2f} to {auc_high:.2f}), accuracy {accuracy:.2f}"
 
 
 def status_lines(folder: OutputFolder) -> Iterator[str]:
@@ -39,8 +40,4 @@ def metric_lines(folder: OutputFolder) -> Iterator[str]:
     if (predictions := folder.predictions()) and predictions.metrics:
         header, rows = predictions.metrics
         yield "\nCross-validated, with 95% intervals:"
-        for row in rows:
-            scores = dict(zip(header, row, strict=True))
-            yield "{model}, {label}: AUC {auc:.2f} ({auc_low:.2f} to {auc_high:.2f}), accuracy {accuracy:.2f}".format_map(
-                scores
-            )
+        yield from (_SCORES.format_map(dict(zip(header, row, strict=True))) for row in rows)

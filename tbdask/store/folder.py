@@ -41,11 +41,11 @@ class ScanSummary(NamedTuple):
     timepoint: str
     status: Status
     message: str
-    flags: str
-    mask_source: str
-    slice_mm: float | None
-    kernel: str
-    vendor: str
+    flags: str = ""
+    mask_source: str = ""
+    slice_mm: float | None = None
+    kernel: str = ""
+    vendor: str = ""
 
 
 @dataclass(frozen=True)
@@ -156,5 +156,9 @@ def _summary(store: ScanStore, member: Member) -> ScanSummary:
     elif failure := store.read(Failure):
         status, message = "failed", f"{failure.stage}: {failure.message}"
     volumes = store.read(VolumesRecord) if status == "done" else None
-    read = ("; ".join(volumes.flags), volumes.mask_source, round(volumes.slice_mm, 3)) if volumes else ("", "", None)
-    return ScanSummary(store.id, member.patient, "", status, message, *read, kernel="", vendor="")
+    summary = ScanSummary(store.id, member.patient, "", status, message)
+    if not volumes:
+        return summary
+    return summary._replace(
+        flags="; ".join(volumes.flags), mask_source=volumes.mask_source, slice_mm=round(volumes.slice_mm, 3)
+    )

@@ -71,8 +71,9 @@ class ScanStore:
             self.remove(kind)
 
     def delete(self) -> None:
-        for kind in (*STAGES, Inputs, Failure):
-            self.remove(kind)
+        self.forget(VolumesRecord)
+        self.remove(Inputs)
+        self.remove(Failure)
         self.withdraw()
         for table in TABLES:
             self.shelved_rows(table).unlink(missing_ok=True)

@@ -30,7 +30,10 @@ SCHEMAS = {
         ("target", pa.int32()),
         *((f"{vector}_weight", pa.float64()) for vector in VECTORS),
     ]),
-    "descriptors": pa.schema([_SCAN, *((f"{vector}_{name}", pa.float64()) for vector in VECTORS for name in descriptor.NAMES)]),
+    "descriptors": pa.schema([
+        _SCAN,
+        *((f"{vector}_{name}", pa.float64()) for vector in VECTORS for name in descriptor.NAMES),
+    ]),
 }  # fmt: skip
 
 

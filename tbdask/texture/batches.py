@@ -21,9 +21,12 @@ class Batches:
     def __init__(self, regions: NDArray[Any]) -> None:
         self._voxels, self._filled, self._region = _sort(regions.ravel())
 
+    def empty(self, channels: int) -> Floats:
+        return np.empty((len(self._filled), channels * LANES), np.float32)
+
     def gather(self, channels: Floats) -> Floats:
         """Pick the regions' voxels out of channels that fill the tile."""
-        batches = np.empty((len(self._filled), len(channels) * LANES), np.float32)
+        batches = self.empty(len(channels))
         _gather(channels.reshape(len(channels), -1), self._voxels, self._filled, batches)
         return batches
 
@@ -33,10 +36,6 @@ class Batches:
 
     def add_counts(self, counts: NDArray[np.int64]) -> None:
         np.add.at(counts, self._region, self._filled)
-
-
-def empty_like(batches: Floats, channels: int) -> Floats:
-    return np.empty((len(batches), channels * LANES), np.float32)
 
 
 @kernel

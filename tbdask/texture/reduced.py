@@ -7,11 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tbdask.anatomy.box import Box, as_shape
 from tbdask.anatomy.filters import Floats
 
 Z, Y, X = range(3)
+
+Positions = Sequence[NDArray[np.float64]]  # per axis, in millimetres
+
+_GAUSSIAN_SIGMAS = 3.6
 
 
 @dataclass(frozen=True)
@@ -34,9 +39,19 @@ class Bridge:
 
     def __init__(self, matrices: Sequence[Floats]) -> None:
         self._matrices = [np.asarray(matrix, np.float32) for matrix in matrices]
-        used = [matrix.any(axis=0) for matrix in self._matrices]
+        used = [np.asarray(matrix.any(axis=0)) for matrix in self._matrices]
         self._first = [rows.argmax(axis=1) for rows in used]
         self._stop = [rows.shape[1] - rows[:, ::-1].argmax(axis=1) for rows in used]
+
+    @classmethod
+    def gaussian(cls, fine: Positions, reduced: Positions, sigma_mm: float, gain: float = 1) -> "Bridge":
+        """A blur on the way up. On the way down it takes the ratio of the grids' steps as its `gain`."""
+        matrices = []
+        for voxels, nodes in zip(fine, reduced, strict=True):
+            sigmas = abs(np.subtract.outer(voxels, nodes)) / sigma_mm
+            weights = np.exp(-0.5 * sigmas**2) * (sigmas < _GAUSSIAN_SIGMAS)
+            matrices.append((gain * weights / weights.sum(axis=1, keepdims=True))[np.newaxis])
+        return cls(matrices)
 
     def footprint(self, box: Box) -> Box:
         """The reduced voxels that the fine voxels of `box` are tied to."""
@@ -64,6 +79,17 @@ class Bridge:
             matrices = self._matrices[axis][:1, box.slices[axis], footprint.slices[axis]]
             values = _multiply(matrices.mT, values, axis)
         return Patch(footprint, values)
+
+
+@dataclass(frozen=True)
+class Reduced:
+    """Channels on a reduced grid, and their way back to the fine one."""
+
+    patch: Patch
+    bridge: Bridge
+
+    def expand(self, box: Box, filters: Sequence[Sequence[int]] = ((0, 0, 0),)) -> Floats:
+        return self.bridge.expand(self.patch, box, filters)
 
 
 def _multiply(matrices: Floats, values: Floats, axis: int) -> Floats:

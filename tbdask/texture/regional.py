@@ -13,11 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.fft import next_fast_len
 
-from tbdask.anatomy.box import Box
+from tbdask.anatomy.box import Box, as_shape
 from tbdask.anatomy.filters import Floats
-from tbdask.anatomy.grid import Shape
+from tbdask.anatomy.grid import Grid, Shape
+from tbdask.anatomy.resample import Resampler
 from tbdask.texture import fhog, riesz
 from tbdask.texture.batches import Batches
+from tbdask.texture.reduced import Reduced
 
 # Gives HU on any block of the 1 mm grid, even one that reaches outside it.
 ReadHU = Callable[[Box], Floats]
@@ -35,14 +37,14 @@ _TILE = (32, 32, 64)
 @dataclass(frozen=True)
 class SlabScales:
     spectra: riesz.Spectrum
-    blurs: fhog.WideBlurs | None
+    blurs: fhog.SlabBlurs | None
 
 
 @dataclass(frozen=True)
 class CoarseScales:
     """All that a chunk needs from beyond its halo."""
 
-    bands: list[riesz.CoarseBand]
+    bands: list[Reduced]
     blurs: fhog.WideBlurs
 
 
@@ -54,8 +56,24 @@ class Moments:
     sums: NDArray[np.float64]
 
 
+def regional_texture(hu: Floats, regions: NDArray[np.uint16], chunk_mm: int = 160) -> dict[str, Floats]:
+    """The four `VECTORS` for volumes in memory, by the same steps. Regions should keep 32 voxels from the faces."""
+    shape = as_shape(hu.shape)
+    grid, whole = Grid(shape, (1, 1, 1)), Box.whole(shape)
+    read, count = Resampler(hu, grid, grid).linear, int(regions.max())
+    if (occupied := whole.tightened(regions)) is None:
+        raise ValueError("there are no regions")
+    coarse = join_scales([slab_scales(read, slab, shape, occupied) for slab in slabs(shape, chunk_mm)], shape)
+    parts = [chunk_moments(read, chunk, regions[chunk.slices], count, coarse) for chunk in chunks(occupied, chunk_mm)]
+    return by_vector(join_moments(parts))
+
+
 def slabs(shape: Shape, chunk_mm: int) -> list[Box]:
     return Box.whole(shape).split((chunk_mm, shape[1], shape[2]))
+
+
+def chunks(box: Box, chunk_mm: int) -> list[Box]:
+    return box.split((chunk_mm, chunk_mm, chunk_mm))
 
 
 def slab_scales(read: ReadHU, slab: Box, shape: Shape, lungs: Box) -> SlabScales:
@@ -71,7 +89,7 @@ def slab_scales(read: ReadHU, slab: Box, shape: Shape, lungs: Box) -> SlabScales
 def join_scales(parts: Sequence[SlabScales], shape: Shape) -> CoarseScales:
     return CoarseScales(
         riesz.coarse_bands(np.concatenate([part.spectra for part in parts]), shape),
-        fhog.join_blurs([part.blurs for part in parts if part.blurs]),
+        fhog.join_blurs([part.blurs for part in parts if part.blurs], shape),
     )
 
 

@@ -12,7 +12,6 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,11 +19,11 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from tbdask.anatomy.box import Box
-from tbdask.anatomy.filters import Floats, correlate, filter_bank, gaussian_taps
+from tbdask.anatomy.filters import Floats, blur, filter_bank
 from tbdask.anatomy.grid import Shape
 from tbdask.compiled import kernel
-from tbdask.texture.batches import Batches, empty_like
-from tbdask.texture.reduced import Bridge, Patch
+from tbdask.texture.batches import Batches
+from tbdask.texture.reduced import Bridge, Patch, Reduced
 from tbdask.texture.steering import local_frames, steer
 
 BANDS = 4
@@ -35,7 +34,7 @@ HALO = 12
 Spectrum = NDArray[np.complex64]
 
 _ORDERS = tuple(tuple(template.count(axis) for axis in range(3)) for template in TEMPLATES)
-_FINE_RADIUS, _COARSE_RADIUS, _FRAME_RADIUS = 5, 6, 3
+_FINE_RADIUS, _COARSE_RADIUS, _FRAME_RADIUS = 7, 6, 3
 _SEAM = 8
 
 
@@ -47,7 +46,7 @@ def simoncelli(radius: NDArray[Any]) -> NDArray[Any]:
 def potential(spectrum: Spectrum, shape: Shape, spacing_mm: Sequence[float], band: int) -> Floats:
     """A band's potential from the real FFT of a periodic volume."""
     cycles = fft.fftfreq(shape[0]), fft.fftfreq(shape[1]), fft.rfftfreq(shape[2])
-    z, y, x = (np.float32(2 * axis / step) ** 2 for axis, step in zip(cycles, spacing_mm, strict=True))
+    z, y, x = (np.square(2 * axis / step, dtype=np.float32) for axis, step in zip(cycles, spacing_mm, strict=True))
     filtered = np.empty_like(spectrum)
     for k in range(shape[0] // 2 + 1):  # plane by plane to stay in the cache; the planes k and −k are filtered alike
         radius = np.sqrt(z[k] + y[:, np.newaxis] + x + 1e-12)
@@ -84,13 +83,7 @@ def plane_spectra(hu: Floats) -> Spectrum:
     return np.stack(spectra)
 
 
-@dataclass(frozen=True)
-class CoarseBand:
-    potential: Patch
-    derivatives: Bridge
-
-
-def coarse_bands(spectra: Spectrum, shape: Shape) -> list[CoarseBand]:
+def coarse_bands(spectra: Spectrum, shape: Shape) -> list[Reduced]:
     """Every band but the finest, from the `plane_spectra` of a whole periodic box."""
     spectrum = fft.fft(spectra, axis=0, norm="forward")
     bands = []
@@ -100,41 +93,36 @@ def coarse_bands(spectra: Spectrum, shape: Shape) -> list[CoarseBand]:
         values = potential(spectrum * (z * y * x), (z, y, x), np.divide(shape, (z, y, x)).tolist(), band)
         values = np.pad(values, _COARSE_RADIUS, "wrap")
         bridge = Bridge([_derivative_matrices(*lengths) for lengths in zip(shape, (z, y, x), strict=True)])
-        bands.append(CoarseBand(Patch(Box.whole(values.shape), values[np.newaxis]), bridge))
+        bands.append(Reduced(Patch(Box.whole(values.shape), values[np.newaxis]), bridge))
     return bands
 
 
-def aligned(fine: Floats, block: Box, coarse: Sequence[CoarseBand], tile: Box, batches: Batches) -> Iterator[Floats]:
+def aligned(fine: Floats, block: Box, coarse: Sequence[Reduced], tile: Box, batches: Batches) -> Iterator[Floats]:
     """Each band's ten features in a tile. `fine` is the finest band's potential on `block`."""
     tensor = fine_responses(fine[tile.grown(_FRAME_RADIUS + _FINE_RADIUS).within(block)])
     frames = _frames(tensor, batches)
     inner = tensor[:, *tile.within(tile.grown(_FRAME_RADIUS))]
     for responses in itertools.chain([inner], (coarse_responses(band, tile) for band in coarse)):
-        gathered = batches.gather(responses)
-        features = np.empty_like(gathered)
-        steer(gathered, frames, features)
+        features = batches.empty(len(TEMPLATES))
+        steer(batches.gather(responses), frames, features)
         yield features
 
 
 def fine_responses(potential: Floats) -> Floats:
-    """The ten templates of the finest band, without the potential's outermost five voxels."""
+    """The ten templates of the finest band, without the voxels at the potential's faces that the filters use up."""
     taps = _central_derivatives()
     return filter_bank(potential, [[taps[order] for order in orders] for orders in _ORDERS], _FINE_RADIUS)
 
 
-def coarse_responses(band: CoarseBand, tile: Box) -> Floats:
-    return band.derivatives.expand(band.potential, tile, _ORDERS)
+def coarse_responses(band: Reduced, tile: Box) -> Floats:
+    return band.expand(tile, _ORDERS)
 
 
 def _frames(tensor: Floats, batches: Batches) -> Floats:
     products = np.empty((6, *tensor.shape[1:]), np.float32)
     _first_order_products(tensor.reshape(10, -1), products.reshape(6, -1))
-    structure = np.empty((6, *(n - 2 * _FRAME_RADIUS for n in tensor.shape[1:])), np.float32)
-    for product, smoothed in zip(products, structure, strict=True):
-        correlate(product, [gaussian_taps(1, _FRAME_RADIUS)] * 3, _FRAME_RADIUS, smoothed)
-    gathered = batches.gather(structure)
-    frames = empty_like(gathered, 9)
-    local_frames(gathered, frames)
+    frames = batches.empty(9)
+    local_frames(batches.gather(blur(products, 1, _FRAME_RADIUS, _FRAME_RADIUS)), frames)
     return frames
 
 
@@ -179,7 +167,7 @@ def _fitted_derivatives(offsets: NDArray[Any], positions: NDArray[Any]) -> NDArr
     The fit is weighted like a potential's spectrum, which falls steeply and vanishes at Nyquist.
     """
     omega = np.linspace(-np.pi, np.pi, 65)[:, np.newaxis]
-    weight = np.cos(omega / 2) ** 5
+    weight = np.cos(omega / 2) ** 4
     solver = np.linalg.pinv(weight * np.exp(1j * omega * offsets))
     waves = weight * np.exp(1j * omega * positions)
     return np.stack([(solver @ ((1j * omega) ** order * waves)).real.T for order in range(4)])

@@ -29,7 +29,7 @@ def submit(
     coarse = task(regional.join_scales, slabs, grid.shape)
     lungs = []
     for lung in parcels.lungs:
-        chunks = lung.box.split((largest, largest, largest))
+        chunks = regional.chunks(lung.box, largest)
         moments = [task(_chunk_moments, store, scan.grid, grid, lung, chunk, coarse) for chunk in chunks]
         lungs.append(task(_lung_nodes, store, grid, lung, moments))
     return task(_store_graph, store, lungs)

@@ -1,4 +1,4 @@
-"""From files to the CT and its lungs in Zarr. A compressed file can only be read from its start, so this is one task."""
+"""From files to the CT and its lungs in Zarr. This is one task, as a compressed file is read from its start."""
 
 from distributed import Future
 

@@ -1,0 +1,107 @@
+"""Each hand-written kernel against the libraries that do the same, on one thread and one real lung.
+
+python benchmarks/kernels.py CT.nii.gz LUNGS.nii.gz
+"""
+
+import argparse
+import time
+import timeit
+from pathlib import Path
+
+import cc3d
+import igraph
+import numpy as np
+import SimpleITK as sitk
+from scipy import ndimage
+from threadpoolctl import threadpool_limits
+
+from tbdask.anatomy.box import Box
+from tbdask.anatomy.contacts import touching
+from tbdask.anatomy.extent import lung_boxes
+from tbdask.anatomy.filters import blur
+from tbdask.anatomy.grid import Volume
+from tbdask.anatomy.resample import Resampler, millimetre_grid
+from tbdask.anatomy.supervoxels import HALO, WINDOW_HU, supervoxels
+from tbdask.graphs.descriptor import centralities, edge_weights
+from tbdask.inputs.masks import read_mask
+from tbdask.inputs.scans import read_scan
+from tbdask.texture.batches import LANES
+from tbdask.texture.regional import regional_texture
+from tbdask.texture.steering import local_frames
+
+
+def seconds(function) -> float:
+    return min(timeit.repeat(function, timer=time.process_time, number=1, repeat=3))
+
+
+def compare(job: str, ours, **libraries) -> None:
+    own = seconds(ours)
+    others = (
+        f"{name} {(theirs := seconds(library)):.3f} s ({theirs / own:.1f}×)" for name, library in libraries.items()
+    )
+    print(f"{job}: {own:.3f} s; {', '.join(others)}")
+
+
+def as_image(voxels, grid):
+    image = sitk.GetImageFromArray(voxels)
+    image.SetSpacing(grid.spacing_mm[::-1])
+    image.SetOrigin(grid.origin_mm[::-1])
+    return image
+
+
+def main(ct_file: Path, mask_file: Path) -> None:
+    scan = read_scan(ct_file)
+    mask = Volume(read_mask(mask_file, scan)[0], scan.ct.grid)
+    boxes = lung_boxes(mask)
+    grid = millimetre_grid(mask.grid, Box.enclosing(boxes.values()))
+    ct, lungs, whole = (
+        Resampler(scan.ct.voxels, mask.grid, grid),
+        Resampler(mask.voxels, mask.grid, grid),
+        Box.whole(grid.shape),
+    )
+    source, target = as_image(scan.ct.voxels, mask.grid), as_image(np.zeros(grid.shape, np.uint8), grid)
+    compare(
+        "Linear resampling",
+        lambda: ct.linear(whole),
+        SimpleITK=lambda: sitk.Resample(source, target, outputPixelType=sitk.sitkFloat32),
+    )
+
+    side = min(boxes)
+    box = lungs.covering(boxes[side])
+    hu, lung = ct.linear(box.grown(HALO)), lungs.nearest(box) == side
+    image = sitk.GetImageFromArray(hu.clip(*WINDOW_HU))
+    compare(
+        "Gaussian blur",
+        lambda: blur(hu[np.newaxis], 1, HALO, HALO),
+        SciPy=lambda: ndimage.gaussian_filter(hu, 1, radius=HALO),
+        SimpleITK=lambda: sitk.SmoothingRecursiveGaussian(image, 1),
+    )
+    compare("Supervoxels", lambda: supervoxels(hu, lung, 15, 100), SimpleITK=lambda: sitk.SLIC(image, [15] * 3, 100))
+
+    regions = np.zeros(grid.shape, np.uint16)
+    regions[box.slices] = cropped = supervoxels(hu, lung, 15, 100)
+    compare("Contacts", lambda: touching(cropped), cc3d=lambda: cc3d.region_graph(cropped, connectivity=6))
+
+    edges = touching(cropped) - 1
+    weights = edge_weights(regional_texture(ct.linear(whole), regions)["riesz_mean"], edges)
+    graph = igraph.Graph(edges=edges)
+    compare(
+        "Centralities",
+        lambda: centralities(edges, weights),
+        igraph=lambda: (graph.closeness(weights=weights), graph.betweenness(weights=weights)),
+    )
+
+    factors = np.random.default_rng(0).normal(size=(2000, LANES, 3, 3)).astype(np.float32)
+    matrices = factors @ factors.mT
+    batches, frames = matrices[..., *np.triu_indices(3)].mT.reshape(2000, -1), np.empty((2000, 9 * LANES), np.float32)
+    compare("Local frames", lambda: local_frames(batches, frames), NumPy=lambda: np.linalg.eigh(matrices))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("ct", type=Path)
+    parser.add_argument("lungs", type=Path)
+    args = parser.parse_args()
+    sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
+    with threadpool_limits(1):
+        main(args.ct, args.lungs)

@@ -1,0 +1,64 @@
+import ipaddress
+import itertools
+import os
+import random
+import signal
+
+import psutil
+from distributed import get_task_stream
+
+import tbdask
+from tbdask.phantom import simulate_chest
+from tbdask.pipeline import tasks
+from tbdask.pipeline.cluster import local_cluster
+from tbdask.pipeline.stages import supervoxels
+from tests.pipeline.cohorts import assert_same_tables, save, statuses
+
+
+def test_every_listener_is_on_loopback(client):
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    sockets = [socket for process in processes for socket in process.net_connections() if socket.status == "LISTEN"]
+    assert len(sockets) >= 5  # a scheduler, two nannies and two workers, besides their HTTP servers
+    assert all(ipaddress.ip_address(socket.laddr.ip).is_loopback for socket in sockets)
+
+
+def test_worker_count_and_task_order_change_nothing(run, finished, tmp_path, monkeypatch):
+    settings = {"masks": finished / "masks", "graph": {"chunk_mm": 40}}
+    run(finished / "scans", tmp_path / "two", **settings)
+    shuffler = random.Random(0)
+    monkeypatch.setattr(tasks.Tasks, "priority", property(lambda _: shuffler.random(), lambda *_: None), raising=False)
+    tbdask.run(finished / "scans", tmp_path / "one", workers=1, quiet=True, **settings)
+    run(finished / "scans", tmp_path / "shuffled", **settings)
+    assert_same_tables(tmp_path / "two", tmp_path / "one")
+    assert_same_tables(tmp_path / "two", tmp_path / "shuffled")
+
+
+def test_a_single_scan_keeps_two_workers_busy(run, client, tmp_path):
+    chest = simulate_chest(0)
+    save(tmp_path / "scan.nii", chest.ct.voxels, chest.ct.grid)
+    with get_task_stream(client) as stream:
+        run(tmp_path / "scan.nii", tmp_path / "out")
+    for kind in ("parcellate", "slab_scales", "chunk_moments"):
+        spans = [
+            (task["worker"], span["start"], span["stop"])
+            for task in stream.data
+            for span in task["startstops"]
+            if task["key"].startswith(kind) and span["action"] == "compute"
+        ]
+        assert any(a[0] != b[0] and a[1] < b[2] and b[1] < a[2] for a, b in itertools.combinations(spans, 2)), kind
+
+
+def test_a_scan_that_kills_its_worker_fails_alone(finished, tmp_path, monkeypatch):
+    submit = supervoxels.submit
+
+    def fatal():
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    def sabotaged(task, store, *others):
+        return task(fatal) if store.id == "s0" else submit(task, store, *others)
+
+    monkeypatch.setattr(supervoxels, "submit", sabotaged)
+    with local_cluster(2) as client:
+        results = tbdask.run(finished / "scans", tmp_path, masks=finished / "masks", client=client, quiet=True)
+    assert statuses(tmp_path) == {"s0": "failed", "s1": "done", "s2": "done"}
+    assert results.scans.message[0].startswith("supervoxels: Its worker died")

@@ -1,0 +1,70 @@
+import shutil
+
+import pandas as pd
+import pytest
+
+import tbdask
+from tbdask.store.model import load_model
+from tests.pipeline.cohorts import records, redone, write_cohort
+
+SETTINGS = {"supervoxel_mm": 12}
+
+
+@pytest.fixture(scope="module")
+def trained(run, tmp_path_factory):
+    """Twenty labelled scans and two without a row, and the run on them."""
+    folder = tmp_path_factory.mktemp("trained")
+    write_cohort(folder, 2, first=20)
+    run(write_cohort(folder, 20), folder / "out", labels=folder / "labels.csv", graph=SETTINGS)
+    return folder
+
+
+def predictions(out):
+    return pd.read_csv(out / "predictions.csv").set_index("scan")
+
+
+def test_planted_lesions_are_learnt(trained):
+    (metrics,) = pd.read_csv(trained / "out" / "metrics.csv").itertuples()
+    assert (metrics.model, metrics.label, metrics.scans) == ("svm", "Infiltrate", 20)
+    assert metrics.auc > 0.85
+    assert len(predictions(trained / "out")) == 22
+
+
+def test_a_saved_model_brings_its_settings_and_predicts_the_same(run, trained, tmp_path):
+    run(write_cohort(tmp_path, 2, first=20), tmp_path / "out", model=trained / "out" / "model")
+    pd.testing.assert_frame_equal(
+        predictions(tmp_path / "out"), predictions(trained / "out").loc[["s20", "s21"]], rtol=1e-12
+    )
+
+
+def test_a_model_says_when_it_has_seen_the_scans_or_other_masks(run, trained, finished, tmp_path, capsys):
+    run(finished / "scans", tmp_path, masks=finished / "masks", model=trained / "out", quiet=False)
+    said = capsys.readouterr().err
+    assert "trained on 3 of these scans" in said
+    assert "trained with segmented masks" in said
+
+
+def test_a_model_is_refused_where_it_would_mislead(run, trained, tmp_path, monkeypatch):
+    with pytest.raises(tbdask.UsageError, match="out-of-fold"):
+        run(trained / "scans", trained / "out", model=trained / "out")
+    with pytest.raises(tbdask.UsageError, match="trained with 12"):
+        run(trained / "scans", tmp_path / "out", model=trained / "out", graph={"supervoxel_mm": 15})
+    monkeypatch.setitem(tbdask.pipeline.features.METHOD_VERSIONS, "graph", 0)
+    with pytest.raises(tbdask.UsageError, match="method versions"):
+        run(trained / "scans", tmp_path / "out", model=trained / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_only_new_labels_train_again_and_no_stale_prediction_survives(run, trained, tmp_path):
+    folder = shutil.copytree(trained, tmp_path / "copy")
+    out, labels = folder / "out", folder / "labels.csv"
+    before, written = records(out), (out / "model" / "model.json").stat().st_mtime_ns
+    run(folder / "scans", out, labels=labels, graph=SETTINGS)
+    assert (out / "model" / "model.json").stat().st_mtime_ns == written
+    labels.write_text(labels.read_text().replace("Infiltrate", "Shadow"))
+    run(folder / "scans", out, labels=labels, graph=SETTINGS)
+    assert list(predictions(out)) == list(load_model(out).model.classifiers) == ["Shadow"]
+    assert redone(out, before) == set()
+    shutil.copy(folder / "scans" / "s1.nii.gz", folder / "scans" / "s0.nii.gz")
+    run(folder / "scans", out, graph=SETTINGS)
+    assert set(predictions(out).index) == {f"s{index}" for index in range(1, 22)}

@@ -1,0 +1,87 @@
+import contextlib
+import signal
+import subprocess
+import sys
+
+import pandas as pd
+import psutil
+import pytest
+
+import tbdask
+from tests.pipeline.cohorts import assert_same_tables, records, redone, statuses, write_cohort
+
+COMMAND = sys.executable, "-m", "tbdask"
+
+
+def call(*arguments):
+    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300)
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def test_demo(tmp_path):
+    done = call("demo", "--out", tmp_path / "demo", "--scans", 12, "--workers", 2)
+    assert done.returncode == 0
+    assert str(tmp_path / "demo") in done.stderr.splitlines()[-1]
+    assert pd.read_csv(tmp_path / "demo" / "predictions.csv").shape == (12, 3)
+
+
+def test_run_status_and_export_with_one_bad_scan(client, tmp_path):
+    scans, out = write_cohort(tmp_path, 1), tmp_path / "out"
+    (scans / "[red]notes.nii").write_text("not an image")
+    done = call("run", scans, "--out", out, "--features", "graph", "--scheduler", client.scheduler.address)
+    assert done.returncode == 1
+    assert "[red]notes failed in volumes" in done.stderr
+    status = call("status", out).stdout
+    assert "2 scans: 1 done, 1 failed." in status
+    assert "not a NIfTI image" in status
+    assert call("export", out, "--what", "masks", "--to", tmp_path / "exported").returncode == 0
+    assert [path.name for path in (tmp_path / "exported").iterdir()] == ["s0.nii.gz"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("--features", "colour"), "cannot be 'colour'"),
+        (("--masks", "absent"), "does not exist"),
+        (("--labels", "absent.csv"), "absent.csv"),
+        (("--model", "absent"), "no model in absent"),
+        (("--job", "absent.toml"), "absent.toml"),
+        (("--orientation", "LLL"), "not an orientation"),
+    ],
+)
+def test_a_mistake_starts_nothing(tmp_path, arguments, message):
+    done = call("run", write_cohort(tmp_path, 1), "--out", tmp_path / "out", *arguments)
+    assert done.returncode == 2
+    assert message in done.stderr
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+def test_a_stopped_run_resumes_without_redoing_a_stage(client, tmp_path, stop):
+    scans, out = write_cohort(tmp_path, 8), tmp_path / "out"
+    with psutil.Popen(
+        [*COMMAND, "run", scans, "--out", out, "--workers", "2"], stderr=subprocess.PIPE, text=True
+    ) as run:
+        next(line for line in run.stderr if line.startswith("[1/8]"))
+        workers = run.children(recursive=True)
+        run.send_signal(stop)
+        said = run.stderr.read()
+        assert run.wait() == (130 if stop == signal.SIGINT else -stop)
+    for worker in workers:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            worker.kill()
+    assert stop == signal.SIGKILL or ("Run the same command again" in said and "Traceback" not in said)
+    assert {"done", "waiting"} == set(tbdask.open(out).scans.status)
+    before = records(out)
+    tbdask.run(scans, out, client=client, quiet=True)
+    assert not redone(out, before) & before.keys()
+    assert set(statuses(out).values()) == {"done"}
+    assert_same_tables(out, tbdask.run(scans, tmp_path / "undisturbed", client=client, quiet=True).path)
+
+
+def test_a_script_needs_no_main_guard(tmp_path):
+    write_cohort(tmp_path, 1)
+    (tmp_path / "script.py").write_text("import tbdask\nprint(len(tbdask.run('scans', 'out', workers=1).descriptors))")
+    done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    assert done.stdout == "1\n"
