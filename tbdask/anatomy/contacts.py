@@ -7,33 +7,30 @@ from numpy.typing import NDArray
 
 from tbdask.compiled import kernel
 
-_RECENT = 4096
-
 
 def touching(regions: NDArray[Any]) -> NDArray[np.int64]:
     """Sorted pairs of regions that share a face, lower number first. Zero is no region."""
-    keys = np.sort(_contacts(np.ascontiguousarray(regions, np.uint32)))
-    return np.column_stack(np.divmod(keys[np.diff(keys, prepend=0) > 0], 1 << 32))
+    padded = np.pad(np.ascontiguousarray(regions), (1, 0))
+    labels, strides = padded.ravel(), [stride // padded.itemsize for stride in padded.strides]
+    corners, keys = np.zeros(len(labels), bool), []
+    for axis in range(3):
+        _mark_corners(labels, strides[axis], strides[axis - 1], strides[axis - 2], corners)
+        at = np.flatnonzero(corners)
+        here, there = labels[at].astype(np.int64), labels[at - strides[axis]]
+        keys.append(np.minimum(here, there) << 32 | np.maximum(here, there))
+    ordered = np.sort(np.concatenate(keys))
+    return np.column_stack(np.divmod(ordered[np.diff(ordered, prepend=0) > 0], 1 << 32))
 
 
 @kernel
-def _contacts(regions: NDArray[np.uint32]) -> NDArray[np.int64]:
-    """Each pair as one number. A small table of recent pairs keeps out most repeats, which saves sorting them."""
-    depth, height, width = regions.shape
-    keys = np.empty(3 * regions.size, np.int64)  # only the pages that are written take memory
-    recent = np.zeros(_RECENT, np.int64)
-    found = 0
-    for k in range(depth):
-        for j in range(height):
-            row, behind, below = regions[k, j], regions[k, max(j - 1, 0)], regions[max(k - 1, 0), j]
-            for i in range(width):
-                here = np.int64(row[i])
-                if not here:
-                    continue
-                for there in (np.int64(row[max(i - 1, 0)]), np.int64(behind[i]), np.int64(below[i])):
-                    key, slot = min(here, there) << 32 | max(here, there), (here * there + here + there) % _RECENT
-                    keys[found] = key
-                    # Arithmetic, since a branch here would be mispredicted at every border.
-                    found += (there != here) & (there != 0) & (recent[slot] != key)
-                    recent[slot] = key
-    return keys[:found]
+def _mark_corners(labels: NDArray[Any], across: int, along: int, along_too: int, out: NDArray[np.bool_]) -> None:
+    """Mark the faces between two regions that do not just continue the face beside them. Few are left to sort."""
+    start = across + along + along_too
+    here, there = labels[start:], labels[start - across :]
+    here_1, there_1 = labels[start - along :], labels[start - along - across :]
+    here_2, there_2 = labels[start - along_too :], labels[start - along_too - across :]
+    marks = out[start:]
+    for i in range(len(marks)):
+        a, b = here[i], there[i]
+        continued = ((a == here_1[i]) & (b == there_1[i])) | ((a == here_2[i]) & (b == there_2[i]))
+        marks[i] = (a != b) & (a != 0) & (b != 0) & (not continued)

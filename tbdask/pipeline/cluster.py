@@ -39,7 +39,11 @@ def local_cluster(workers: int | None = None) -> Iterator[Client]:
     """Worker processes on this machine. Nothing listens beyond loopback."""
     settings = {
         "distributed.nanny.pre-spawn-environ": WORKER_ENVIRONMENT,
+        # These feed a dashboard that is not there, and would take a twentieth of a laptop's time.
         "distributed.worker.profile.enabled": False,
+        "distributed.admin.tick.interval": "1s",
+        "distributed.admin.system-monitor.interval": "5s",
+        "distributed.worker.memory.monitor-interval": "500ms",
     }
     with (
         dask.config.set(settings),

@@ -26,7 +26,7 @@ _GRADIENT_RADIUS, _BLUR_RADIUS, _ENERGY_RADIUS = 4, 6, 11
 _NARROW_BLURS = ((1, 3), (2, _BLUR_RADIUS))  # σ and radius
 _HALF_OF_4_MM, _HALF_OF_8_MM = 4 / 2**0.5, 8 / 2**0.5  # two such blurs make the whole one
 _STEP_4_MM, _STEP_8_MM = 3.75, 7.0  # between the nodes of their reduced grids
-_BLOCK = (24, 32, 64)  # its 16 fields stay in the cache
+_BLOCK = (32, 32, 96)  # its 16 fields stay in the cache
 
 HALO = _GRADIENT_RADIUS + _BLUR_RADIUS
 SLAB_HALO = _GRADIENT_RADIUS + _ENERGY_RADIUS
@@ -54,22 +54,23 @@ def slab_blurs(hu: Floats, slab: Box, shape: Shape) -> SlabBlurs:
         Bridge.gaussian(voxels, nodes, _HALF_OF_4_MM, 1 / _STEP_4_MM),
         Bridge.gaussian(voxels, nodes, _HALF_OF_4_MM),
     )
-    whole, around = Box.whole(shape), slab.grown(_ENERGY_RADIUS)
-    gradient = _gradient(hu)
+    whole, covered = Box.whole(shape), slab.grown(SLAB_HALO)
     energy, fields = Patch.zeros(down.footprint(whole), 1), Patch.zeros(down.footprint(slab), HARMONICS)
-    for block in around.overlap(whole).split((32, 64, shape[2])):
-        part = gradient[:, *block.within(around)]
-        energy.add(down.reduce(np.einsum("c...,c...->...", part, part)[np.newaxis], block))
-    for block in slab.split(_BLOCK):
-        fields.add(down.reduce(harmonic_fields(gradient[:, *block.within(around)], up.expand(energy, block)), block))
+    gradients = {}
+    for block in slab.grown(_ENERGY_RADIUS).overlap(whole).split(_BLOCK):
+        gradient = gradients[block] = _gradient(hu[block.grown(_GRADIENT_RADIUS).within(covered)])
+        energy.add(down.reduce(np.einsum("c...,c...->...", gradient, gradient)[np.newaxis], block))
+    for block, gradient in gradients.items():
+        if all((inside := block.overlap(slab)).shape):
+            fields.add(down.reduce(harmonic_fields(gradient[:, *inside.within(block)], up.expand(energy, inside)), inside))
     # The energy is complete in the planes that lie in the slab. The others are the neighbours' to give.
     energy.values[:, (nodes[0] < slab.start[0]) | (nodes[0] >= slab.stop[0])] = 0
     return SlabBlurs(energy, fields)
 
 
 def join_blurs(slabs: Sequence[SlabBlurs], shape: Shape) -> WideBlurs:
-    whole = slabs[0].energy.box
-    energy, fields = Patch.zeros(whole, 1), Patch.zeros(whole, HARMONICS)
+    energy = Patch.zeros(slabs[0].energy.box, 1)
+    fields = Patch.zeros(Box.enclosing(slab.fields.box for slab in slabs), HARMONICS)
     for slab in slabs:
         energy.add(slab.energy)
         fields.add(slab.fields)
@@ -79,7 +80,7 @@ def join_blurs(slabs: Sequence[SlabBlurs], shape: Shape) -> WideBlurs:
     )
     up, further_up = Bridge.gaussian(voxels, nodes, _HALF_OF_4_MM), Bridge.gaussian(voxels, fewer_nodes, _HALF_OF_8_MM)
     return WideBlurs(
-        Reduced(energy, up), Reduced(fields, up), Reduced(further_down.reduce(fields.values, whole), further_up)
+        Reduced(energy, up), Reduced(fields, up), Reduced(further_down.reduce(fields.values, fields.box), further_up)
     )
 
 

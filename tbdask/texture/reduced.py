@@ -63,6 +63,7 @@ class Bridge:
     def expand(self, patch: Patch, box: Box, filters: Sequence[Sequence[int]] = ((0, 0, 0),)) -> Floats:
         """The fine voxels of `box`: every channel through one filter, or one channel through several."""
         footprint = self.footprint(box)
+        assert footprint.overlap(patch.box) == footprint, "the patch does not reach this far"
         values = np.ascontiguousarray(patch.values[:, *footprint.within(patch.box)])
         # The costliest pass, last here and first in `reduce`, runs along z, where whole planes are contiguous.
         for axis in (X, Y, Z):

@@ -69,7 +69,8 @@ def regional_texture(hu: Floats, regions: NDArray[np.uint16], chunk_mm: int = 16
 
 
 def slabs(shape: Shape, chunk_mm: int) -> list[Box]:
-    return Box.whole(shape).split((chunk_mm, shape[1], shape[2]))
+    """Half as thick as chunks: they span the whole box, and set a worker's peak memory."""
+    return Box.whole(shape).split((chunk_mm // 2, shape[1], shape[2]))
 
 
 def chunks(box: Box, chunk_mm: int) -> list[Box]:
@@ -88,7 +89,7 @@ def slab_scales(read: ReadHU, slab: Box, shape: Shape, lungs: Box) -> SlabScales
 
 def join_scales(parts: Sequence[SlabScales], shape: Shape) -> CoarseScales:
     return CoarseScales(
-        riesz.coarse_bands(np.concatenate([part.spectra for part in parts]), shape),
+        riesz.coarse_bands([part.spectra for part in parts], shape),
         fhog.join_blurs([part.blurs for part in parts if part.blurs], shape),
     )
 

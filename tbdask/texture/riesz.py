@@ -83,9 +83,9 @@ def plane_spectra(hu: Floats) -> Spectrum:
     return np.stack(spectra)
 
 
-def coarse_bands(spectra: Spectrum, shape: Shape) -> list[Reduced]:
-    """Every band but the finest, from the `plane_spectra` of a whole periodic box."""
-    spectrum = fft.fft(spectra, axis=0, norm="forward")
+def coarse_bands(spectra: Sequence[Spectrum], shape: Shape) -> list[Reduced]:
+    """Every band but the finest, from the `plane_spectra` of the slabs that make up a periodic box."""
+    spectrum = fft.fft(np.concatenate(spectra), axis=0, norm="forward", overwrite_x=True)
     bands = []
     for band in range(1, BANDS):
         z, y, x = (_reduced(length, band) for length in shape)
