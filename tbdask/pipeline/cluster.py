@@ -18,12 +18,14 @@ _LOOPBACK = "127.0.0.1"
 _BYTES_PER_WORKER = 1.5 * 2**30
 
 # One thread per worker process, whatever the library. Dask's own malloc setting would hand every tile's
-# temporary arrays back to the system, and fault them in again for the next tile.
+# temporary arrays back to the system, and fault them in again for the next tile. So freed memory is kept, and
+# in one arena, or each of Zarr's threads would keep its own.
 WORKER_ENVIRONMENT = {
     "OMP_NUM_THREADS": 1,
     "OPENBLAS_NUM_THREADS": 1,
     "MKL_NUM_THREADS": 1,
     "VECLIB_MAXIMUM_THREADS": 1,
+    "MALLOC_ARENA_MAX": 1,
     "MALLOC_MMAP_THRESHOLD_": 32 * 2**20,
     "MALLOC_TRIM_THRESHOLD_": 128 * 2**20,
 }

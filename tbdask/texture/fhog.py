@@ -62,7 +62,9 @@ def slab_blurs(hu: Floats, slab: Box, shape: Shape) -> SlabBlurs:
         energy.add(down.reduce(np.einsum("c...,c...->...", gradient, gradient)[np.newaxis], block))
     for block, gradient in gradients.items():
         if all((inside := block.overlap(slab)).shape):
-            fields.add(down.reduce(harmonic_fields(gradient[:, *inside.within(block)], up.expand(energy, inside)), inside))
+            fields.add(
+                down.reduce(harmonic_fields(gradient[:, *inside.within(block)], up.expand(energy, inside)), inside)
+            )
     # The energy is complete in the planes that lie in the slab. The others are the neighbours' to give.
     energy.values[:, (nodes[0] < slab.start[0]) | (nodes[0] >= slab.stop[0])] = 0
     return SlabBlurs(energy, fields)
