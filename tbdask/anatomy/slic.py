@@ -12,19 +12,20 @@ Clusters = NDArray[np.uint32]
 _ITERATIONS = 10
 _SAMPLE_STEP = 3  # the centres settle on a sample of the voxels; only the last assignment sees them all
 _SEARCH_SPACINGS = 1.25
+_SMALLEST_SHARE = 0.6  # of a cube
 
 
 def slic(intensity: Floats, inside: Mask, spacing: int) -> Clusters:
     """Cluster numbers from 1, and 0 outside the mask or out of every cluster's reach.
 
     `intensity` is scaled so that a step of one weighs as much as one voxel. Clusters start as the cubes of a grid,
-    dissolve when they fall under half a cube, and need not be connected.
+    dissolve when they shrink too far, and need not be connected.
     """
     sample = (slice(None, None, _SAMPLE_STEP),) * 3
     few, few_inside = np.ascontiguousarray(intensity[sample]), np.ascontiguousarray(inside[sample])
     z, y, x = (np.arange(length) * _SAMPLE_STEP // spacing for length in few.shape)
     cubes = np.ravel_multi_index(np.ix_(z, y, x), (z[-1] + 1, y[-1] + 1, x[-1] + 1)) + 1
-    smallest, reach = (spacing / _SAMPLE_STEP) ** 3 / 2, _SEARCH_SPACINGS * spacing
+    smallest, reach = (spacing / _SAMPLE_STEP) ** 3 * _SMALLEST_SHARE, _SEARCH_SPACINGS * spacing
     centres = _centres(few, (cubes * few_inside).astype(np.uint32), smallest)
     for _ in range(_ITERATIONS - 1):
         centres = _centres(few, _nearest(few, few_inside, centres, _SAMPLE_STEP, reach), smallest)
