@@ -58,7 +58,7 @@ def timed_run(work: Path, workers: int) -> tuple[float, float]:
     return time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
-def main() -> bool:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("scans", type=Path, help="a flat folder of .nii.gz scans")
     parser.add_argument("--masks", type=Path)
@@ -81,7 +81,7 @@ def main() -> bool:
     print("baseline: " + ", ".join(f"{ct.name} {s:.0f} s" for (ct, _), s in zip(pairs, baselines, strict=True)))
     print(f"per scan and core: baseline {theirs:.1f} s, tbdask {ours:.2f} s ({wall:.1f} s of wall time)")
     print(f"ratio: {theirs / ours:.1f} (at least {LEAST_RATIO}); peak memory: {peak_mb:.0f} MB (at most {MOST_MB})")
-    return theirs / ours < LEAST_RATIO or peak_mb > MOST_MB
+    return 0 if theirs / ours >= LEAST_RATIO and peak_mb <= MOST_MB else 1
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The command line. Each command imports its own machinery, so that --help answers at once."""
 
+import logging
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -112,7 +113,7 @@ def export(
     from tbdask.store.folder import OutputFolder
 
     written = export_results(OutputFolder.open(out), what, to, overwrite=overwrite)
-    print(f"Wrote {len(written)} of {what} to {to}")
+    print(f"Wrote the {what} of {len(written)} scans to {to}")
 
 
 def _exit_by_outcome(folder: "OutputFolder") -> None:
@@ -121,8 +122,10 @@ def _exit_by_outcome(folder: "OutputFolder") -> None:
 
 
 def main() -> None:
+    logging.disable(logging.ERROR)  # Dask logs tracebacks of faults that a run reports in its own words
     try:
         app()
     except (UsageError, OSError) as error:
-        print(f"tbdask: {error}", file=sys.stderr)
+        advice = ". Check the path, its permissions and the free space." if getattr(error, "errno", None) else ""
+        print(f"tbdask: {error}{advice}", file=sys.stderr)
         sys.exit(NOT_STARTED)

@@ -1,4 +1,5 @@
 import contextlib
+import os
 import signal
 import subprocess
 import sys
@@ -17,6 +18,10 @@ def call(*arguments):
     done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300)
     assert "Traceback" not in done.stderr
     return done
+
+
+def as_in_a_terminal():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job would hand on that it ignores Ctrl-C
 
 
 def test_demo(tmp_path):
@@ -47,6 +52,7 @@ def test_run_status_and_export_with_one_bad_scan(client, tmp_path):
         (("--labels", "absent.csv"), "absent.csv"),
         (("--model", "absent"), "no model in absent"),
         (("--job", "absent.toml"), "absent.toml"),
+        (("--scheduler", "127.0.0.1"), "tcp://HOST:PORT"),
         (("--orientation", "LLL"), "not an orientation"),
     ],
 )
@@ -61,12 +67,16 @@ def test_a_mistake_starts_nothing(tmp_path, arguments, message):
 def test_a_stopped_run_resumes_without_redoing_a_stage(client, tmp_path, stop):
     scans, out = write_cohort(tmp_path, 8), tmp_path / "out"
     with psutil.Popen(
-        [*COMMAND, "run", scans, "--out", out, "--workers", "2"], stderr=subprocess.PIPE, text=True
+        [*COMMAND, "run", scans, "--out", out, "--workers", "2"],
+        stderr=subprocess.PIPE,
+        text=True,
+        process_group=0,
+        preexec_fn=as_in_a_terminal,
     ) as run:
         next(line for line in run.stderr if line.startswith("[1/8]"))
         workers = run.children(recursive=True)
-        run.send_signal(stop)
-        said = run.stderr.read()
+        os.kill(-run.pid if stop == signal.SIGINT else run.pid, stop)  # Ctrl-C reaches the whole group
+        _, said = run.communicate(timeout=120)
         assert run.wait() == (130 if stop == signal.SIGINT else -stop)
     for worker in workers:
         with contextlib.suppress(psutil.NoSuchProcess):

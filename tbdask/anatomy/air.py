@@ -5,10 +5,11 @@ from dataclasses import dataclass, fields
 import numpy as np
 from numpy.typing import NDArray
 
-from tbdask.anatomy.morphology import AXIAL, Mask, Slices, counts, dilate, erode, largest_piece, pieces, sections
+from tbdask.anatomy.morphology import AXIAL, Slices, counts, dilate, erode, largest_piece, pieces, sections
+from tbdask.arrays import Mask
 
 AERATED_HU = -400
-_ROOM_HU = -950  # most of the room's air is darker, and most of a lung is not
+ROOM_HU = -950  # most of the room's air is darker, and most of a lung is not
 _GAS_HU = -900  # gas in the gut is darker, for all its scatter and noise
 _WALL_HU = 150  # how far a thin sheet of tissue stands out from the air on its two sides, at least
 _WALL_TO_NOISE = 3
@@ -76,7 +77,7 @@ def _cut_lungs(scanned: Mask, hu: NDArray[np.int16], body: Mask) -> Mask:
     """Where the chest wall is out of view: stacks of sections that are not plain air, and reach deep into the body."""
     labels = sections(scanned)
     deep = counts(labels, scanned & body) > _MIN_CUT_LUNG_SHARE * body.sum(axis=AXIAL).max()
-    dense = 2 * counts(labels, scanned & (hu > _ROOM_HU)) > counts(labels, scanned)
+    dense = 2 * counts(labels, scanned & (hu > ROOM_HU)) > counts(labels, scanned)
     stacks = pieces(dense[labels])
     return np.asarray((counts(stacks, (deep & dense)[labels]) > 0)[stacks])
 

@@ -3,8 +3,9 @@
 import numpy as np
 
 from tbdask.anatomy.air import Air
-from tbdask.anatomy.morphology import AXIAL, Mask, counts, dilate, pieces, sections
+from tbdask.anatomy.morphology import AXIAL, counts, dilate, pieces, sections
 from tbdask.anatomy.sides import Midline
+from tbdask.arrays import Mask
 
 _MAX_SECTION_SHARE = 0.025  # of the body's section: room for the carina, where the airway is widest
 _LUMEN_HU = -850

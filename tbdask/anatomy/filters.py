@@ -4,11 +4,9 @@ import functools
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tbdask.arrays import Floats
 from tbdask.compiled import kernel
-
-Floats = NDArray[np.float32]
 
 _TAPS_PER_PASS = 4
 

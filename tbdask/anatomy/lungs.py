@@ -7,8 +7,9 @@ from scipy import ndimage
 from tbdask.anatomy.air import AERATED_HU, Air, find_air, lung_pieces
 from tbdask.anatomy.airways import find_airways
 from tbdask.anatomy.grid import LEFT, RIGHT, Shape, Vector, Volume
-from tbdask.anatomy.morphology import AXIAL, Mask, Slices, bounding_box, close, dilate, erode, holes, reduction
+from tbdask.anatomy.morphology import AXIAL, Slices, bounding_box, close, dilate, erode, holes, reduction
 from tbdask.anatomy.sides import Midline, divide_lungs
+from tbdask.arrays import Mask
 from tbdask.errors import ScanError
 
 _NO_LUNGS = "No aerated lung is in view. Check that this is a chest CT, or give a lung mask with --masks."

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from tbdask.anatomy.box import Box
 from tbdask.anatomy.grid import Scalar, Shape, Vector
+from tbdask.arrays import Mask
 
-Mask = NDArray[np.bool_]
 Labels = NDArray[np.unsignedinteger]
 Slices = tuple[slice, ...]
 

@@ -8,7 +8,8 @@ from scipy import ndimage
 from skimage.segmentation import watershed
 
 from tbdask.anatomy.grid import LEFT, RIGHT, Vector, Volume
-from tbdask.anatomy.morphology import REDUCED_MM, Labels, Mask, bounding_box, depth_mm, dilate, pieces, reduction
+from tbdask.anatomy.morphology import REDUCED_MM, Labels, bounding_box, depth_mm, dilate, pieces, reduction
+from tbdask.arrays import Mask
 
 _UNDECIDED = 0
 _TISSUE_HU = -500

@@ -3,10 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tbdask.anatomy.filters import Floats
+from tbdask.arrays import Floats, Mask
 from tbdask.compiled import inlined, kernel
 
-Mask = NDArray[np.bool_]
 Clusters = NDArray[np.uint32]
 
 _ITERATIONS = 10

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tbdask.anatomy.contacts import touching
-from tbdask.anatomy.filters import Floats, blur
+from tbdask.anatomy.filters import blur
 from tbdask.anatomy.slic import slic
+from tbdask.arrays import Floats
 from tbdask.compiled import kernel
 
 WINDOW_HU = (-1024, 400)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tbdask.graphs.paths import Indices, Reals, closeness_and_betweenness
+from tbdask.arrays import Indices, Reals
+from tbdask.graphs.paths import closeness_and_betweenness
 
 SMALLEST_WEIGHT = 1e-6
 CENTRALITIES = ("degree", "relative_degree", "closeness", "relative_closeness", "betweenness")

@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tbdask.anatomy.contacts import touching
-from tbdask.anatomy.filters import Floats
 from tbdask.anatomy.grid import Volume
+from tbdask.arrays import Floats, Indices, Reals
 from tbdask.errors import ScanError
 from tbdask.graphs.descriptor import descriptor, edge_weights
-from tbdask.graphs.paths import Indices, Reals
 
 
 @dataclass(frozen=True)

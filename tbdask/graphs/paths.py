@@ -3,10 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from tbdask.arrays import Indices, Reals
 from tbdask.compiled import inlined, kernel
 
-Indices = NDArray[np.int64]
-Reals = NDArray[np.float64]
 Unsigned = NDArray[np.uint32]  # spares a kernel the test for a negative index
 
 _TIE = 1e-10  # path lengths this close are equal
@@ -89,5 +88,5 @@ def _drop_top(heap: Unsigned, keys: Reals, place: Unsigned, size: int) -> None:
     while 2 * at < size:
         child = np.uint32(2 * at + (keys[2 * at + 1] < keys[2 * at]))
         heap[at], keys[at], place[heap[child]] = heap[child], keys[child], at
-        at = child
+        at = child  # type: ignore[assignment]
     _lift(heap, keys, place, last, key, at)

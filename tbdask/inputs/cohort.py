@@ -1,16 +1,14 @@
-"""Find a cohort's scans and masks by their names. No file is opened."""
+"""Find a cohort's scans and masks by their names."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from tbdask.errors import UsageError
+from tbdask.errors import UsageError, some
 from tbdask.inputs.files import Listing, bare, fold, list_images
 from tbdask.inputs.ids import assign_ids
 from tbdask.inputs.matching import MASK_SUFFIX, match_masks
-
-_EXAMPLES = 3
 
 
 @dataclass(frozen=True)
@@ -29,12 +27,21 @@ class Cohort:
 
     scans: tuple[ScanFiles, ...]
     notes: tuple[str, ...]
+    unreadable: tuple[str, ...]  # folders and links below SCANS that may hide more scans
 
 
-def find_scans(scans: Path, masks: Path | None, *, known: Mapping[str, str], ignore: Path | None) -> Cohort:
+def find_scans(
+    scans: Path,
+    masks: Path | None,
+    *,
+    known: Mapping[str, str],
+    holds: Callable[[Path, str], bool],
+    ignore: Path | None,
+) -> Cohort:
     """The scans in a folder and below it, or one file, with their masks; or UsageError.
 
-    `known` maps names to the ids that earlier runs gave. `ignore` is the output folder.
+    `known` maps names to the ids that earlier runs gave, and `holds(path, id)` says whether a file that seems to
+    have moved has that scan's content. `ignore` is the output folder.
     """
     found = _list(scans, "SCANS", skip=(masks, ignore))
     offered = _list(masks, "--masks", skip=(ignore,)) if masks else Listing()
@@ -43,12 +50,12 @@ def find_scans(scans: Path, masks: Path | None, *, known: Mapping[str, str], ign
     notes = _left_out(found) + (_left_out(offered) if masks != scans else [])
     if not paths:
         raise UsageError(" ".join([f"No scans found in {scans}: give .nii or .nii.gz files.", *notes]))
-    ids = assign_ids(paths, known)
+    ids = assign_ids(paths, known, lambda name, scan: holds(paths[name], scan))
     mask_paths, mask_notes = _find_masks(masks, _without(offered.images, paths), ids) if masks else ({}, [])
     unused = _without({name: found.images[name] for name in beside}, offered.images)
     notes += mask_notes + _note("Left out as masks, which only --masks uses", unused)
     files = (ScanFiles(ids[name], name, path, mask_paths.get(name)) for name, path in paths.items())
-    return Cohort(tuple(sorted(files, key=lambda scan: scan.id)), tuple(notes))
+    return Cohort(tuple(sorted(files, key=lambda scan: scan.id)), tuple(notes), tuple(found.unreadable))
 
 
 def _list(root: Path, role: str, skip: Collection[Path | None]) -> Listing:
@@ -86,8 +93,8 @@ def _find_masks(root: Path, masks: Mapping[str, Path], ids: Mapping[str, str]) -
     matched = match_masks(ids, masks)
     if not matched:
         raise UsageError(
-            f"No mask in {root} matches a scan. The masks are {_some(masks)}; the scans are {_some(ids)}. "
-            "Name the mask of scan x as x, x_mask, x_lungs or x_seg."
+            f"No mask in {root} matches a scan. The masks are {some(sorted(masks))}; "
+            f"the scans are {some(sorted(ids))}. Name the mask of scan x as x, x_mask, x_lungs or x_seg."
         )
     notes = _note("Masks that match no scan", masks.keys() - matched.values())
     notes += _note("Scans without a mask, which will be segmented", ids.keys() - matched.keys())
@@ -97,14 +104,9 @@ def _find_masks(root: Path, masks: Mapping[str, Path], ids: Mapping[str, str]) -
 def _left_out(listing: Listing) -> list[str]:
     return [
         *_note("Left out until unpacked or converted to NIfTI", listing.other_formats),
-        *_note("Folders that cannot be read", listing.unreadable),
+        *_note("Folders or links that cannot be read", listing.unreadable),
     ]
 
 
 def _note(subject: str, names: Collection[str]) -> list[str]:
-    return [f"{subject}: {_some(names)}."] if names else []
-
-
-def _some(names: Collection[str]) -> str:
-    shown = ", ".join(sorted(names)[:_EXAMPLES])
-    return f"{shown} and {len(names) - _EXAMPLES} more" if len(names) > _EXAMPLES else shown
+    return [f"{subject}: {some(sorted(names))}."] if names else []

@@ -30,6 +30,8 @@ def list_images(root: Path, skip: Collection[Path] = ()) -> Listing:
             listing.images[name] = path
         elif name.lower().endswith(_OTHER_IMAGES + _ARCHIVES):
             listing.other_formats.append(name)
+        elif not path.exists():  # a link to a folder that is offline
+            listing.unreadable.append(str(path))
     return listing
 
 

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from tbdask.anatomy.air import AERATED_HU
 from tbdask.anatomy.grid import Grid, SourceGrid, Volume
 from tbdask.anatomy.placement import from_source_grid
+from tbdask.arrays import Mask
 from tbdask.errors import ScanError
-from tbdask.inputs.survey import GAS_BELOW_HU, inner_gas, survey_grid
-
-Region = NDArray[np.bool_]
+from tbdask.inputs.survey import inner_gas, survey_grid
 
 # A true mask of healthy lungs is over 90% aerated. Undoing a mirroring raises a mask's share by a factor of 1.1 to 1.5,
 # or less if one lung is solid. Shifts of a few millimetres are mere sloppiness.
@@ -31,24 +31,24 @@ class Landmarks:
     """A scan's body and the gas inside it, on a coarse grid."""
 
     grid: Grid
-    body: Region
-    gas: Region
+    body: Mask
+    gas: Mask
 
     @classmethod
     def of(cls, ct: Volume[np.int16]) -> "Landmarks":
         grid = survey_grid(ct.grid)
         hu = from_source_grid(ct.voxels.T, SourceGrid.of(ct.grid.shape[::-1], ct.grid.affine), grid).voxels
-        return cls(grid, hu >= GAS_BELOW_HU, inner_gas(hu))
+        return cls(grid, hu >= AERATED_HU, inner_gas(hu))
 
-    def sample(self, labels: NDArray[np.uint8], source: SourceGrid) -> Region:
+    def sample(self, labels: NDArray[np.uint8], source: SourceGrid) -> Mask:
         """Where a mask in file order would lie on the coarse grid."""
         return from_source_grid(labels, source, self.grid).voxels > 0
 
-    def aerated(self, mask: Region) -> float:
+    def aerated(self, mask: Mask) -> float:
         return _share(mask, self.gas)
 
 
-def judge_fit(path: Path, mask: Region, landmarks: Landmarks, *, placed_by_header: bool) -> list[str]:
+def judge_fit(path: Path, mask: Mask, landmarks: Landmarks, *, placed_by_header: bool) -> list[str]:
     """Flags for a doubtful fit, or ScanError for a bad one. A header earns the mask the benefit of the doubt."""
     _refuse_other_structures(path, mask, landmarks)
     aerated = landmarks.aerated(mask)
@@ -69,7 +69,7 @@ def judge_fit(path: Path, mask: Region, landmarks: Landmarks, *, placed_by_heade
     )
 
 
-def _refuse_other_structures(path: Path, mask: Region, landmarks: Landmarks) -> None:
+def _refuse_other_structures(path: Path, mask: Mask, landmarks: Landmarks) -> None:
     aerated, of_gas, of_body = landmarks.aerated(mask), _share(landmarks.gas, mask), _share(landmarks.body, mask)
     if aerated < 0.1 or of_gas < 0.1 or of_body > 0.75:
         raise ScanError(
@@ -78,23 +78,23 @@ def _refuse_other_structures(path: Path, mask: Region, landmarks: Landmarks) -> 
         )
 
 
-def _is_one_sided(mask: Region, landmarks: Landmarks) -> bool:
+def _is_one_sided(mask: Mask, landmarks: Landmarks) -> bool:
     midline = round(np.nonzero(landmarks.body)[2].mean())
     return not 0.15 < _share(mask, np.arange(mask.shape[2]) < midline) < 0.85
 
 
-def _best_mirrored(mask: Region, landmarks: Landmarks) -> float:
+def _best_mirrored(mask: Mask, landmarks: Landmarks) -> float:
     """Over every swap and flip of axes that keeps the shape: what a converter may have done to the array."""
     swaps = [swapped for axes in permutations(range(3)) if (swapped := mask.transpose(axes)).shape == mask.shape]
     flips = [axes for count in range(4) for axes in combinations(range(3), count)]
     return max(landmarks.aerated(np.flip(swapped, axes)) for swapped in swaps for axes in flips)
 
 
-def _best_shifted(mask: Region, landmarks: Landmarks) -> float:
+def _best_shifted(mask: Mask, landmarks: Landmarks) -> float:
     spectrum = np.fft.rfftn(landmarks.gas) * np.fft.rfftn(mask).conj()
     overlaps = np.fft.irfftn(spectrum, mask.shape, range(3))
     return float(overlaps.max()) / int(np.count_nonzero(mask))
 
 
-def _share(whole: Region, part: Region) -> float:
+def _share(whole: Mask, part: Mask) -> float:
     return int(np.count_nonzero(whole & part)) / (int(np.count_nonzero(whole)) or 1)

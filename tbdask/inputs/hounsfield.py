@@ -3,11 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from tbdask.anatomy.air import AERATED_HU
 from tbdask.anatomy.grid import AIR_HU, TOP_HU, SourceGrid, Volume
 from tbdask.anatomy.placement import from_source_grid, upright_grid
 from tbdask.errors import ScanError
 from tbdask.inputs.stored import StoredImage
-from tbdask.inputs.survey import GAS_BELOW_HU, inner_gas, survey_grid
+from tbdask.inputs.survey import inner_gas, survey_grid
 
 _LOST_INTERCEPT = 1024
 _SOFT_TISSUE_HU = 200  # Either side of water: fat to enhanced blood.
@@ -53,7 +54,7 @@ def _is_unsigned(values: NDArray[np.int16]) -> bool:
 
 def _has_ct_values(hu: NDArray[np.int16]) -> bool:
     """There is air, and a body that is mostly soft tissue. Real chests have about 90% of that, and 1% dense bone."""
-    body = hu[hu >= GAS_BELOW_HU]
+    body = hu[hu >= AERATED_HU]
     return bool(
         0.01 < body.size / hu.size < 0.99
         and (hu < -700).any()
@@ -65,7 +66,7 @@ def _has_ct_values(hu: NDArray[np.int16]) -> bool:
 def _shows_lungs(hu: NDArray[np.int16], voxel_ml: float) -> bool:
     """More gas than sinuses or bowel usually hold: in millilitres for a whole body, or as a share for an infant."""
     gas = inner_gas(hu).sum()
-    return bool(gas * voxel_ml > 500 or gas > 0.04 * (hu >= GAS_BELOW_HU).sum())
+    return bool(gas * voxel_ml > 500 or gas > 0.04 * (hu >= AERATED_HU).sum())
 
 
 def _window_flags(hu: NDArray[np.int16]) -> list[str]:

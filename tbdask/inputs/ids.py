@@ -12,15 +12,19 @@ _MAX_ID_BYTES = 200  # File names end at 255, and a number and an extension may 
 _UNSAFE = re.compile(r"^\.|[\\\x00-\x1f\x7f\ud800-\udfff]")  # Surrogates stand for bytes that are not UTF-8.
 
 
-def assign_ids(names: Collection[str], known: Mapping[str, str]) -> dict[str, str]:
-    """An id for each name. `known` holds those of earlier runs, which are never given to another scan."""
+def assign_ids(names: Collection[str], known: Mapping[str, str], holds: Callable[[str, str], bool]) -> dict[str, str]:
+    """An id for each name. `known` holds those of earlier runs, which are never given to another scan.
+
+    `holds(name, id)` says whether a file has the content that the id stood for.
+    """
     # A renamed scan may be known under both names. Should both turn up, the later one keeps the id.
     owners = {scan_id: name for name, scan_id in known.items() if name in names}
     ids = {name: scan_id for scan_id, name in owners.items()}
     for same_scan in (_recompressed, _moved):
         taken = set(ids.values())
         gone = {name: scan_id for name, scan_id in known.items() if scan_id not in taken}
-        ids |= _inherit([name for name in names if name not in ids], gone, same_scan)
+        heirs = _inherit([name for name in names if name not in ids], gone, same_scan)
+        ids |= {name: scan_id for name, scan_id in heirs.items() if same_scan is _recompressed or holds(name, scan_id)}
     return ids | _fresh_ids(names, ids, {fold(scan_id) for scan_id in known.values()})
 
 

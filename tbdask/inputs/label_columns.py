@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from tbdask.errors import UsageError
+from tbdask.errors import UsageError, some
 from tbdask.inputs.label_classes import holds_classes, to_classes
 from tbdask.inputs.label_ids import match_scans
-from tbdask.inputs.spelling import heading_key, some
+from tbdask.inputs.spelling import heading_key
 
 _SCAN = re.compile(r"(scan|file|image|ct|series|study|case)(id|name|path|file)|scan|file|image|id|name|path")
 _PATIENT = re.compile(r"(patient|subject|participant|pat|subj|pt)(id|no|nr|num|number|code|name)?|pid|mrn")

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from tbdask.errors import UsageError
+from tbdask.errors import UsageError, some
 from tbdask.inputs.label_classes import holds_classes, to_classes
 from tbdask.inputs.label_columns import id_position, is_key_heading, patient_column, target_columns
 from tbdask.inputs.label_ids import match_scans
 from tbdask.inputs.sheets import read_sheet
-from tbdask.inputs.spelling import is_missing, name_key, some
+from tbdask.inputs.spelling import is_missing, name_key
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
 
-_SHOWN = 5
 _MISSING = {"", "na", "n/a", "n.a.", "nan", "<na>", "null", "?", ".", "-", "–", "—", "unknown", "missing"}
 _EXCEL_ERROR = re.compile(r"#(n/a|[a-z/0]+[!?])")
 
@@ -22,9 +20,3 @@ def name_key(name: str) -> str:
 
 def is_missing(cell: str) -> bool:
     return cell.casefold() in _MISSING or bool(_EXCEL_ERROR.fullmatch(cell.casefold()))
-
-
-def some(items: Iterable[object]) -> str:
-    """The first few of `items`, for a message."""
-    texts = [str(item) for item in items]
-    return ", ".join(texts[:_SHOWN]) + (f" and {len(texts) - _SHOWN} more" if len(texts) > _SHOWN else "")

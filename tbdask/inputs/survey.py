@@ -4,10 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from tbdask.anatomy.air import AERATED_HU, ROOM_HU
 from tbdask.anatomy.grid import Grid
 
-GAS_BELOW_HU = -400
-_PARENCHYMA_ABOVE_HU = -950
 _SAMPLES_PER_AXIS = 64
 _IN_SLICE = ndimage.generate_binary_structure(2, 1)[np.newaxis]
 
@@ -23,9 +22,9 @@ def survey_grid(grid: Grid) -> Grid:
 
 def inner_gas(hu: NDArray[np.int16]) -> NDArray[np.bool_]:
     """Gas that the body encloses in its slice, and lung that the field of view cuts open."""
-    gas = hu < GAS_BELOW_HU
+    gas = hu < AERATED_HU
     enclosed = ndimage.binary_fill_holes(~gas, _IN_SLICE) & gas
     # The skin's blur and the table's foam are as dense as lung. But the one is thin, and the other beside no flesh.
-    parenchyma = ndimage.binary_opening(gas & (hu > _PARENCHYMA_ABOVE_HU), np.ones((1, 2, 2)))
+    parenchyma = ndimage.binary_opening(gas & (hu > ROOM_HU), np.ones((1, 2, 2)))
     beside_flesh = ndimage.binary_erosion(~gas, np.ones((1, 3, 3))).any(axis=2, keepdims=True)
     return np.asarray(enclosed | (parenchyma & beside_flesh))

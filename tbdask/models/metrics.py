@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from tbdask.arrays import Reals
 
 _RESAMPLES = 2000
 
@@ -22,7 +22,7 @@ class Scores(NamedTuple):
     patients: int
 
 
-def evaluate(classes: NDArray[np.intp], probabilities: Floats, patients: NDArray[Any], seed: int) -> Scores:
+def evaluate(classes: NDArray[np.intp], probabilities: Reals, patients: NDArray[Any], seed: int) -> Scores:
     """Score `probabilities`, a column per class. The interval resamples patients, whose scans are not independent."""
     names, patient_of_scan = np.unique(patients, return_inverse=True)
     draws = np.random.default_rng(seed).multinomial(len(names), np.full(len(names), 1 / len(names)), _RESAMPLES)
@@ -38,17 +38,17 @@ def evaluate(classes: NDArray[np.intp], probabilities: Floats, patients: NDArray
     )
 
 
-def auc(classes: NDArray[np.intp], scores: Floats) -> float:
+def auc(classes: NDArray[np.intp], scores: Reals) -> float:
     """Area under the ROC curve, from a column of scores per class; beyond two, the mean of each against the rest."""
     return float(_mean_auc(classes, scores, np.ones((1, len(classes)), np.int64))[0])
 
 
-def _mean_auc(classes: NDArray[np.intp], scores: Floats, repeats: NDArray[np.int64]) -> Floats:
+def _mean_auc(classes: NDArray[np.intp], scores: Reals, repeats: NDArray[np.int64]) -> Reals:
     positives = [1] if scores.shape[1] == 2 else range(scores.shape[1])
     return np.asarray(np.mean([_binary_auc(classes == k, scores[:, k], repeats) for k in positives], axis=0))
 
 
-def _binary_auc(positive: NDArray[np.bool_], scores: Floats, repeats: NDArray[np.int64]) -> Floats:
+def _binary_auc(positive: NDArray[np.bool_], scores: Reals, repeats: NDArray[np.int64]) -> Reals:
     """The share of positive-negative pairs in the right order, per row of `repeats`; NaN where a class is absent."""
     negatives = np.flatnonzero(~positive)[np.argsort(scores[~positive])]
     lowest = np.cumulative_sum(repeats[:, negatives], axis=1, include_initial=True)

@@ -11,6 +11,8 @@ from tbdask.models.svm import TunedSVM
 
 ESTIMATORS = {"svm": TunedSVM}
 
+_OUTLIER_DEVIATIONS = 4  # root mean square over the selected features; a training scan's is about 1
+
 
 @dataclass(frozen=True)
 class Classifier:
@@ -45,3 +47,9 @@ class Model:
         for label, classifier in self.classifiers.items():
             columns |= classifier.columns(label, classifier.probabilities(values))
         return pd.DataFrame(columns)
+
+    def outliers(self, features: pd.DataFrame) -> list[str]:
+        """The scans so far from the training data that an RBF kernel tells them apart no more."""
+        values = features[list(self.feature_names)].to_numpy(np.float64)
+        scores = [classifier.estimator.selection_.apply(values) for classifier in self.classifiers.values()]
+        return list(features["scan"][np.sqrt(np.mean(np.hstack(scores) ** 2, axis=1)) > _OUTLIER_DEVIATIONS])

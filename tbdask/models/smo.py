@@ -5,18 +5,16 @@ between 0 and sign × cost. Steps are libsvm's: sequential minimal optimisation 
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tbdask.arrays import Floats, Reals
 from tbdask.compiled import kernel
-
-Floats = NDArray[np.float64]
 
 _TOLERANCE = 1e-3  # libsvm's default
 _LEAST_CURVATURE = 1e-12  # two equal samples have none
 _MOST_STEPS = 10_000_000  # as in libsvm: rounding must not be able to make the loop endless
 
 
-def solve_path(gram: NDArray[np.float32], signs: Floats, costs: Floats) -> tuple[Floats, Floats, Floats]:
+def solve_path(gram: Floats, signs: Reals, costs: Reals) -> tuple[Reals, Reals, Reals]:
     """Weights, intercepts, and decision values of the training samples less the intercept: one row per cost.
 
     `gram` has a unit diagonal, as an RBF kernel has. `signs` are ±1. Each solution starts from the one before.
@@ -28,9 +26,7 @@ def solve_path(gram: NDArray[np.float32], signs: Floats, costs: Floats) -> tuple
 
 
 @kernel
-def _follow_path(
-    gram: NDArray[np.float32], signs: Floats, costs: Floats, weights: Floats, residuals: Floats, intercepts: Floats
-) -> None:
+def _follow_path(gram: Floats, signs: Reals, costs: Reals, weights: Reals, residuals: Reals, intercepts: Reals) -> None:
     for row, cost in enumerate(costs):
         before = max(row - 1, 0)
         stretch = _best_stretch(signs, weights[before], residuals[before], cost / costs[before]) if row else 0.0
@@ -41,7 +37,7 @@ def _follow_path(
 
 
 @kernel
-def _best_stretch(signs: Floats, weights: Floats, residuals: Floats, limit: float) -> float:
+def _best_stretch(signs: Reals, weights: Reals, residuals: Reals, limit: float) -> float:
     """The multiple of the last solution that is best under the new cost: `limit` for soft margins, 1 for hard."""
     linear = quadratic = 0.0
     for k, sign in enumerate(signs):
@@ -51,7 +47,7 @@ def _best_stretch(signs: Floats, weights: Floats, residuals: Floats, limit: floa
 
 
 @kernel
-def _optimise(gram: NDArray[np.float32], signs: Floats, cost: float, weights: Floats, residuals: Floats) -> float:
+def _optimise(gram: Floats, signs: Reals, cost: float, weights: Reals, residuals: Reals) -> float:
     """Move weight between pairs of samples until no pair gains. Returns the intercept."""
     # Decision values shrink with the cost. At a fixed tolerance, small costs would rank scans by solver noise.
     tolerance = _TOLERANCE * min(cost, 1.0)
@@ -74,7 +70,7 @@ def _optimise(gram: NDArray[np.float32], signs: Floats, cost: float, weights: Fl
 
 
 @kernel
-def _steepest(residuals: Floats, rise: Floats) -> tuple[int, float]:
+def _steepest(residuals: Reals, rise: Reals) -> tuple[int, float]:
     """The sample with the largest residual among those whose weight can rise, and that residual."""
     best, top = 0, -np.inf
     for k in range(len(residuals)):
@@ -85,7 +81,7 @@ def _steepest(residuals: Floats, rise: Floats) -> tuple[int, float]:
 
 
 @kernel
-def _best_partner(similarity: NDArray[np.float32], residuals: Floats, fall: Floats, top: float) -> tuple[int, float]:
+def _best_partner(similarity: Floats, residuals: Reals, fall: Reals, top: float) -> tuple[int, float]:
     """Among samples whose weight can fall: the one that gains most, and the smallest residual."""
     best, most, widest = 0, 0.0, -np.inf
     for k in range(len(residuals)):

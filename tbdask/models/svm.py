@@ -14,15 +14,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from tbdask.arrays import Floats, Indices, Reals
 from tbdask.models.calibration import fit_sigmoid
 from tbdask.models.folds import assign_folds
 from tbdask.models.metrics import auc
 from tbdask.models.smo import solve_path
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
-
-GRID: Floats = np.exp2(np.arange(-10, 11, 2))  # of both C and γ
+GRID: Reals = np.exp2(np.arange(-10, 11, 2))  # of both C and γ
 
 _NEGLIGIBLE = 1e-12
 _LOWEST_EXPONENT = -60  # further down come subnormal floats, which are slow
@@ -32,11 +30,11 @@ class Selection(NamedTuple):
     """The columns that are kept, and what standardises them."""
 
     columns: Indices
-    means: Floats
-    deviations: Floats
+    means: Reals
+    deviations: Reals
 
     @classmethod
-    def learn(cls, features: Floats, classes: Indices) -> Self:
+    def learn(cls, features: Reals, classes: Indices) -> Self:
         """Keep the columns whose correlation with the class is above the mean, or all if they are level.
 
         The measure is the correlation ratio, which for two classes is the absolute value of Pearson's r.
@@ -49,19 +47,19 @@ class Selection(NamedTuple):
         columns = np.flatnonzero(correlations > correlations.mean() - _NEGLIGIBLE)
         return cls(columns, means[columns], deviations[columns])
 
-    def apply(self, features: Floats) -> Floats:
+    def apply(self, features: Reals) -> Reals:
         return (features[:, self.columns] - self.means) / self.deviations
 
 
 class Machines(NamedTuple):
     """Fitted SVMs with their calibration folded in: a row of `weights` and an offset give one machine's log-odds."""
 
-    support: Floats
-    gamma: Floats
-    weights: Floats
-    offsets: Floats
+    support: Reals
+    gamma: Reals
+    weights: Reals
+    offsets: Reals
 
-    def probabilities(self, points: Floats) -> Floats:
+    def probabilities(self, points: Reals) -> Reals:
         similarity = _rbf(_distances(points, self.support), float(self.gamma))
         log_odds = np.einsum("ps,ms->pm", similarity, self.weights) + self.offsets
         return np.asarray(softmax(log_expit(_per_class(log_odds)), axis=1))
@@ -98,7 +96,7 @@ class TunedSVM(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.machines_ = _fit_calibrated(points, classes, GRID[row], GRID[: column + 1], scores[row, column])
         return self
 
-    def predict_proba(self, X: ArrayLike) -> Floats:
+    def predict_proba(self, X: ArrayLike) -> Reals:
         check_is_fitted(self)
         features = validate_data(self, X, dtype=np.float64, reset=False)
         return self.machines_.probabilities(self.selection_.apply(features))
@@ -127,20 +125,20 @@ class _Path(NamedTuple):
     size follows C and whose intercept can jump from −1 to 1 between folds, scores of different fits can be pooled.
     """
 
-    weights: Floats
-    intercepts: Floats
-    centres: Floats
-    spreads: Floats
+    weights: Reals
+    intercepts: Reals
+    centres: Reals
+    spreads: Reals
 
     @classmethod
-    def solve(cls, gram: NDArray[np.float32], signs: Floats, costs: Floats) -> Self:
+    def solve(cls, gram: Floats, signs: Reals, costs: Reals) -> Self:
         solutions = [solve_path(gram, machine, costs) for machine in signs]
         weights, intercepts, sums = (np.stack(part, axis=1) for part in zip(*solutions, strict=True))
         spreads = sums.std(axis=-1)
         return cls(weights, intercepts, sums.mean(axis=-1), np.where(spreads > _NEGLIGIBLE, spreads, np.inf))
 
 
-def _cross_validate(features: Floats, classes: Indices, folds: Indices) -> tuple[Floats, Floats]:
+def _cross_validate(features: Reals, classes: Indices, folds: Indices) -> tuple[Reals, Reals]:
     """Held-out decision values and scores, indexed [γ, C, sample, machine]."""
     signs = _signs(classes)
     decisions, scores = np.empty((2, len(GRID), len(GRID), len(classes), len(signs)))
@@ -156,14 +154,14 @@ def _cross_validate(features: Floats, classes: Indices, folds: Indices) -> tuple
     return decisions, scores
 
 
-def _best_cell(accuracy: Floats, scores: Floats, classes: Indices) -> tuple[int, int]:
+def _best_cell(accuracy: Reals, scores: Reals, classes: Indices) -> tuple[int, int]:
     """The highest accuracy, then the highest AUC, then the smallest γ and C."""
     tied = [(int(row), int(column)) for row, column in np.argwhere(accuracy == accuracy.max())]
     # Rounded, since a narrow kernel can rank by differences too small for any probability to show.
     return max(tied, key=lambda cell: auc(classes, _per_class(scores[cell].round(4))))
 
 
-def _fit_calibrated(points: Floats, classes: Indices, gamma: float, costs: Floats, held_out: Floats) -> Machines:
+def _fit_calibrated(points: Reals, classes: Indices, gamma: float, costs: Reals, held_out: Reals) -> Machines:
     """Fit to all points at the last of `costs`, and calibrate on the `held_out` scores."""
     signs = _signs(classes)
     weights, _, centres, spreads = (
@@ -174,21 +172,21 @@ def _fit_calibrated(points: Floats, classes: Indices, gamma: float, costs: Float
     return Machines(points[used], np.array(gamma), gains[:, None] * weights[:, used], offsets - gains * centres)
 
 
-def _signs(classes: Indices) -> Floats:
+def _signs(classes: Indices) -> Reals:
     """+1 for each machine's own class and −1 for the rest, indexed [machine, sample]."""
     own = [1] if classes.max() == 1 else range(classes.max() + 1)
     return np.array([np.where(classes == k, 1.0, -1.0) for k in own])
 
 
-def _per_class(per_machine: Floats) -> Floats:
+def _per_class(per_machine: Reals) -> Reals:
     return np.concatenate([-per_machine, per_machine], axis=-1) if per_machine.shape[-1] == 1 else per_machine
 
 
-def _distances(first: Floats, second: Floats) -> NDArray[np.float32]:
+def _distances(first: Reals, second: Reals) -> Floats:
     """Squared. No matrix product is used, so a scan's result does not depend on its batch or on BLAS threads."""
     return np.asarray(cdist(first, second, "sqeuclidean"), np.float32)
 
 
-def _rbf(distances: NDArray[np.float32], gamma: float) -> NDArray[np.float32]:
-    exponents: NDArray[np.float32] = distances * np.float32(-gamma)
+def _rbf(distances: Floats, gamma: float) -> Floats:
+    exponents: Floats = distances * np.float32(-gamma)
     return np.exp(np.maximum(exponents, _LOWEST_EXPONENT, out=exponents), out=exponents)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tbdask.anatomy.grid import LEFT, RIGHT, Grid, Vector
-from tbdask.anatomy.morphology import Mask
+from tbdask.arrays import Mask
 from tbdask.phantom.drawing import Field, Points, positions_mm
 
 FIELD_OF_VIEW_MM = (320.0, 290.0, 380.0)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from tbdask.anatomy.grid import AIR_HU, TOP_HU, Grid, Vector, Volume
-from tbdask.anatomy.morphology import Mask
+from tbdask.arrays import Mask
 from tbdask.phantom.body import FIELD_OF_VIEW_MM, Frame, build_body
 from tbdask.phantom.drawing import Field, random_field
 from tbdask.phantom.lesions import Lesion, LesionTruth, implant_lesions

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from tbdask.anatomy.grid import AIR_HU, SIDE_NAMES, TOP_HU, Grid, Vector, Volume
-from tbdask.anatomy.morphology import Mask, Slices, bounding_box, depth_mm
+from tbdask.anatomy.morphology import Slices, bounding_box, depth_mm
+from tbdask.arrays import Mask
 from tbdask.phantom.drawing import Field, Points, Tube, blend, draw_tubes, positions_mm, random_field
 
 LesionKind = Literal["consolidation", "cavity", "nodules", "calcification", "effusion"]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tbdask.anatomy.grid import LEFT, RIGHT
-from tbdask.anatomy.morphology import Mask
+from tbdask.arrays import Mask
 from tbdask.phantom.body import AIR_HU, CARINA_Z_MM, FIELD_OF_VIEW_MM, SOFT_HU, TRACHEA_Y_MM, Frame
 from tbdask.phantom.drawing import Field, Points, Tube, blend, draw_tubes
 

@@ -1,15 +1,20 @@
 """The Dask cluster that a run works on."""
 
 import logging
+import os
+import signal
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec
 from pathlib import Path
+from unittest.mock import patch
 
 import dask
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
+from distributed.comm.addressing import get_address_host_port
 from distributed.system import MEMORY_LIMIT
 
 from tbdask.errors import UsageError
@@ -47,22 +52,21 @@ def local_cluster(workers: int | None = None) -> Iterator[Client]:
         "distributed.admin.system-monitor.interval": "5s",
         "distributed.worker.memory.monitor-interval": "500ms",
     }
-    with (
-        dask.config.set(settings),
-        _main_not_reimported(),
-        LocalCluster(
-            n_workers=workers or default_workers(),
-            threads_per_worker=1,
-            host=_LOOPBACK,
-            # Without an address, these HTTP servers would listen on every interface.
-            dashboard_address=f"{_LOOPBACK}:0",
-            worker_dashboard_address=f"{_LOOPBACK}:0",
-            scheduler_kwargs={"dashboard": False},
-            silence_logs=logging.CRITICAL,  # a task's error is reported once, as its scan's
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
+    # Dask sets the workers' environment in this process too, where it must not outlast them.
+    with patch.dict(os.environ), dask.config.set(settings), _main_not_reimported(), ExitStack() as stack:
+        with _deaf_to_interrupts():
+            cluster = LocalCluster(
+                n_workers=workers or default_workers(),
+                threads_per_worker=1,
+                host=_LOOPBACK,
+                # Without an address, these HTTP servers would listen on every interface.
+                dashboard_address=f"{_LOOPBACK}:0",
+                worker_dashboard_address=f"{_LOOPBACK}:0",
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=logging.CRITICAL,  # a task's error is reported once, as its scan's
+            )
+            stack.enter_context(cluster)
+        yield stack.enter_context(Client(cluster, set_as_default=False))
 
 
 def remote_cluster(scheduler: str) -> Client:
@@ -70,9 +74,21 @@ def remote_cluster(scheduler: str) -> Client:
     try:
         if Path(scheduler).is_file():
             return Client(scheduler_file=scheduler, set_as_default=False)
+        get_address_host_port(scheduler)  # a client that is given a malformed address takes a minute to close
         return Client(scheduler, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise UsageError(f"No Dask scheduler answers at {scheduler}: {error}") from None
+        raise UsageError(
+            f"No Dask scheduler answers at {scheduler} ({error}). Give a scheduler file, or tcp://HOST:PORT."
+        ) from None
+
+
+@contextmanager
+def _deaf_to_interrupts() -> Iterator[None]:
+    """Ctrl-C reaches every process of a terminal. Those started here leave it to this one, which closes them."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():  # no other may set a handler
+            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))
+        yield
 
 
 @contextmanager

@@ -25,11 +25,13 @@ def run_demo(out: Path, scans: int, workers: int | None) -> OutputFolder:
         folder.describe(job.model_dump(mode="json"), METHOD_VERSIONS)
     Reporter().say(f"Simulating {scans} chests in {cohort}. The first run also compiles the kernels.")
     paths = [cohort / f"phantom-{index:03}.nii.gz" for index in range(scans)]
+    for left_over in set(cohort.glob("phantom-*.nii.gz")) - set(paths):
+        left_over.unlink()
     with local_cluster(workers) as client:
         labels = client.gather(client.map(_simulate, range(scans), paths))
         rows = [(path.name, *row.values()) for path, row in zip(paths, labels, strict=True)]
         write_csv(cohort / "labels.csv", ("scan", *labels[0]), rows)
-        return run_job(cohort, out, job, client=client)
+        return run_job(cohort, out, job, client=client, prune=True)
 
 
 def _simulate(index: int, path: Path) -> dict[str, int]:

@@ -1,20 +1,22 @@
 """Bringing the predictions up to date: by training on labels, or with a saved model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import pandas as pd
 from distributed import Client
 
-from tbdask.errors import UsageError
+from tbdask.errors import UsageError, some
 from tbdask.inputs.labels import Labels
 from tbdask.job import GraphSettings, Job
+from tbdask.models.patients import join_copies
 from tbdask.pipeline.features import METHOD_VERSIONS
+from tbdask.pipeline.status import metric_lines
 from tbdask.pipeline.training import train
 from tbdask.store.folder import OutputFolder
 from tbdask.store.model import Provenance, SavedModel, save_model
-from tbdask.store.records import Inputs, Predictions, Table, VolumesRecord, key_of
+from tbdask.store.records import Predictions, Table, VolumesRecord, key_of
 from tbdask.store.results import Results
-from tbdask.store.scan import ScanStore
 
 METHOD_VERSION = 1
 
@@ -48,47 +50,59 @@ def train_on(labels: Labels, client: Callable[[], Client], folder: OutputFolder,
     table = labels.targets.to_csv(), labels.patients.to_csv(), classes
     key = key_of(graph_keys, table, job.models, job.folds, job.seed, METHOD_VERSION)
     if (earlier := folder.predictions()) and earlier.key == key and folder.model.exists():
-        return earlier.notes
+        return *earlier.notes, *metric_lines(folder)
+    origins = _origins(folder)
+    labels, notes = _with_copies_joined(labels, origins.image_hash)
     training = train(client(), Results(folder).descriptors, labels, models=job.models, folds=job.folds, seed=job.seed)
+    notes += training.notes
+    folder.forget_predictions()
     if not training.model.classifiers:
-        return *training.notes, "No label could be trained, so the model and the predictions were not written."
-    labelled = [folder.scan(scan) for scan in labels.targets.dropna(how="all").index if scan in graph_keys]
+        kept = f" {folder.model} is from earlier labels." if folder.model.exists() else ""
+        return *notes, f"No label could be trained, so there are no predictions.{kept}"
+    labelled = origins[origins.index.isin(labels.targets.dropna(how="all").index)]
     provenance = Provenance(
         feature_settings=job.model_dump(mode="json", include={"features", "graph"}),
         method_versions=METHOD_VERSIONS,
-        mask_sources=_mask_sources(labelled),
-        scan_hashes=sorted(_scan_hashes(labelled)),
+        mask_sources=sorted(set(labelled.mask_source)),
+        image_hashes=sorted(set(labelled.image_hash)),
     )
-    folder.forget_predictions()
     save_model(folder.model, training.model, provenance)
-    predictions, metrics = _table(training.predictions), _table(training.metrics)
-    folder.write_predictions(
-        Predictions(key=key, graph_keys=graph_keys, table=predictions, metrics=metrics, notes=training.notes)
-    )
-    return training.notes
+    rows, metrics = _table(training.predictions), _table(training.metrics)
+    folder.write_predictions(Predictions(key=key, graph_keys=graph_keys, table=rows, metrics=metrics, notes=notes))
+    return *notes, *metric_lines(folder)
 
 
-def predict_with(saved: SavedModel, folder: OutputFolder) -> tuple[str, ...]:
-    """Score every done scan. Returns notes."""
-    predictions = saved.model.predict(Results(folder).descriptors.compute(scheduler="synchronous"))
-    folder.write_predictions(Predictions(key="", graph_keys=folder.graph_keys(), table=_table(predictions)))
-    notes, done, trained = [], folder.done(), saved.provenance
-    if seen := len(_scan_hashes(done).intersection(trained.scan_hashes)):
-        notes.append(f"The model was trained on {seen} of these scans, so their predictions validate nothing.")
-    if others := [source for source in _mask_sources(done) if source not in trained.mask_sources]:
-        notes.append(
+def predict_with(saved: SavedModel, folder: OutputFolder) -> Iterator[str]:
+    """Score every done scan. Yields notes."""
+    features = Results(folder).descriptors.compute(scheduler="synchronous")
+    rows = _table(saved.model.predict(features))
+    folder.write_predictions(Predictions(key="", graph_keys=folder.graph_keys(), table=rows))
+    origins, trained = _origins(folder), saved.provenance
+    if seen := list(origins.index[origins.image_hash.isin(trained.image_hashes)]):
+        yield f"The model was trained on {len(seen)} of these scans, so their scores validate nothing: {some(seen)}."
+    if others := sorted(set(origins.mask_source) - set(trained.mask_sources)):
+        yield (
             f"The model was trained with {' and '.join(trained.mask_sources)} masks, but there are "
             f"{' and '.join(others)} masks here. Descriptors depend on the mask."
         )
-    return tuple(notes)
+    if unlike := saved.model.outliers(features):
+        yield f"These scans are unlike the training scans, so their scores mean little: {some(unlike)}."
 
 
-def _mask_sources(stores: list[ScanStore]) -> list[str]:
-    return sorted({record.mask_source for store in stores if (record := store.read(VolumesRecord))})
+def _origins(folder: OutputFolder) -> pd.DataFrame:
+    """Each done scan's image hash and mask source."""
+    records = {store.id: record for store in folder.done() if (record := store.read(VolumesRecord))}
+    rows = [(record.image_hash, record.mask_source) for record in records.values()]
+    return pd.DataFrame(rows, list(records), ["image_hash", "mask_source"])
 
 
-def _scan_hashes(stores: list[ScanStore]) -> set[str]:
-    return {inputs.files[0].sha256 for store in stores if (inputs := store.read(Inputs))}
+def _with_copies_joined(labels: Labels, images: pd.Series) -> tuple[Labels, tuple[str, ...]]:
+    """One image under two names would otherwise be trained and tested on."""
+    patients = labels.patients.reindex(images.index).fillna(images.index.to_series())
+    joined = join_copies(patients, images)
+    copies = joined.index[joined != patients]
+    notes = (f"These scans' patients share an image with another, and count as that one: {some(copies)}.",)
+    return replace(labels, patients=joined), notes if len(copies) else ()
 
 
 def _table(frame: pd.DataFrame) -> Table:

@@ -7,15 +7,16 @@ from pathlib import Path
 
 from distributed import Client
 
+from tbdask.errors import UsageError, some
 from tbdask.inputs.cohort import ScanFiles, find_scans
 from tbdask.inputs.geometry import parse_orientation
 from tbdask.job import Job
 from tbdask.pipeline.cluster import local_cluster, remote_cluster
 from tbdask.pipeline.features import METHOD_VERSIONS, is_current, update_scans
 from tbdask.pipeline.progress import Reporter
-from tbdask.pipeline.status import metric_lines, tally
+from tbdask.pipeline.status import tally
 from tbdask.store.folder import OutputFolder
-from tbdask.store.records import Failure, Member
+from tbdask.store.records import Failure, Member, VolumesRecord
 
 
 def run_job(
@@ -26,8 +27,11 @@ def run_job(
     folder = OutputFolder.open_or_new(out)
     if job.orientation:
         parse_orientation(job.orientation)
-    known = {member.file: scan for scan, member in folder.members().items()}
-    cohort = find_scans(scans, job.masks, known=known, ignore=folder.root)
+    earlier = folder.members()
+    known = {member.file: scan for scan, member in earlier.items()}
+    cohort = find_scans(scans, job.masks, known=known, holds=folder.holds, ignore=folder.root)
+    if prune and cohort.unreadable:
+        raise UsageError(f"--prune cannot tell which scans have gone while {some(cohort.unreadable)} cannot be read.")
     reporter.say(*cohort.notes)
     labels = saved = None
     if job.labels or job.model:  # Importing the models takes a second, which a run for features alone is spared.
@@ -45,10 +49,11 @@ def run_job(
     with _cluster_on_demand(client, job) as cluster, folder.claimed():
         folder.describe(job.model_dump(mode="json"), METHOD_VERSIONS)
         stale = _withdraw_stale(folder, cohort.scans, job)
-        patients = _enrol(folder, cohort.scans, labels.patients.to_dict() if labels else {}, prune=prune)
-        reporter.say(f"{len(cohort.scans)} scans of {patients} patients; {len(stale)} to process.")
+        patients = labels.patients.to_dict() if labels else {scan: member.patient for scan, member in earlier.items()}
+        reporter.say(*_enrol(folder, cohort.scans, patients, prune=prune), *_lost_masks(folder, stale))
         try:
             if stale:
+                reporter.say(f"Processing {len(stale)}.")
                 folder.write_summaries()
                 update_scans(cluster(), folder, stale, job, reporter)
             if labels and folder.done():
@@ -61,7 +66,7 @@ def run_job(
             raise
         finally:
             folder.write_summaries()
-    reporter.say(*(metric_lines(folder) if labels else ()), f"{tally(folder)} The results are in {out}")
+    reporter.say(f"{tally(folder)} The results are in {out}")
     return folder
 
 
@@ -88,18 +93,25 @@ def _withdraw_stale(folder: OutputFolder, scans: Sequence[ScanFiles], job: Job) 
     return stale
 
 
-def _enrol(folder: OutputFolder, scans: Sequence[ScanFiles], patients: Mapping[str, str], *, prune: bool) -> int:
-    """Record the cohort, and take the scans that have left it out of the tables. Returns its number of patients."""
-    earlier = folder.members()
-    patients = {scan: member.patient for scan, member in earlier.items()} | dict(patients)
+def _enrol(
+    folder: OutputFolder, scans: Sequence[ScanFiles], patients: Mapping[str, str], *, prune: bool
+) -> Iterator[str]:
+    """Record the cohort, and take the scans that have left it out of the tables. Yields notes."""
     present = {scan.id: Member(file=scan.name, patient=patients.get(scan.id, scan.id)) for scan in scans}
-    gone = {
-        scan: member.model_copy(update={"missing": True}) for scan, member in earlier.items() if scan not in present
-    }
+    gone = {scan: member for scan, member in folder.members().items() if scan not in present}
     for scan in gone:
         if prune:
             folder.scan(scan).delete()
         else:
             folder.scan(scan).withdraw()
-    folder.write_members(present if prune else present | gone)
-    return len({member.patient for member in present.values()})
+    missing = {} if prune else {scan: member.model_copy(update={"missing": True}) for scan, member in gone.items()}
+    folder.write_members(present | missing)
+    if gone:
+        yield f"No longer among the scans, so {'deleted' if prune else 'left out of the tables'}: {some(gone)}."
+    yield f"{len(present)} scans of {len({member.patient for member in present.values()})} patients."
+
+
+def _lost_masks(folder: OutputFolder, scans: Sequence[ScanFiles]) -> Iterator[str]:
+    records = {files.id: folder.scan(files.id).read(VolumesRecord) for files in scans if not files.mask}
+    if lost := [scan for scan, record in records.items() if record and record.mask_source == "given"]:
+        yield f"These scans had a mask in the last run and have none now, so they will be segmented: {some(lost)}."

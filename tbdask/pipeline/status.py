@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from statistics import median
 
+from tbdask.errors import some
 from tbdask.store.folder import OutputFolder
 from tbdask.store.records import STAGES
 
-_WAITING_SHOWN = 10
 _SCORES = "{model}, {label}: AUC {auc:.2f} ({auc_low:.2f} to {auc_high:.2f}), accuracy {accuracy:.2f}"
 
 
@@ -18,7 +18,7 @@ def status_lines(folder: OutputFolder) -> Iterator[str]:
         if summary.message:
             yield f"{summary.status}: {summary.scan}: {summary.message}"
     if waiting := [summary.scan for summary in summaries if summary.status == "waiting"]:
-        yield f"waiting: {', '.join(waiting[:_WAITING_SHOWN])}{', ...' * (len(waiting) > _WAITING_SHOWN)}"
+        yield f"waiting: {some(waiting)}"
     for flag, count in Counter(flag for summary in summaries for flag in summary.flags.split("; ") if flag).items():
         yield f"flag on {count}: {flag}"
     yield f"\n{'stage':<12}{'scans':>6}{'median s':>10}{'total s':>10}"

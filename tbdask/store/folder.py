@@ -14,8 +14,10 @@ from tbdask.errors import UsageError
 from tbdask.store.files import read_json, write_csv, write_json
 from tbdask.store.records import (
     Failure,
+    Fingerprint,
     FormatHeader,
     GraphRecord,
+    Inputs,
     Member,
     Predictions,
     Roster,
@@ -105,10 +107,19 @@ class OutputFolder:
         write_json(self.root / "run.json", description)
 
     def members(self) -> dict[str, Member]:
-        return (read_json(self.root / "state" / "roster.json", Roster) or Roster()).members
+        """Should the roster be lost, the scans that have results are still members, so their rows can be withdrawn."""
+        if roster := read_json(self.root / "state" / "roster.json", Roster):
+            return roster.members
+        stored = sorted(record.stem for record in (self.root / "state" / Inputs.name).glob("[!.]*.json"))
+        return {scan: Member(file=scan, patient=scan) for scan in stored}
 
     def write_members(self, members: dict[str, Member]) -> None:
         write_json(self.root / "state" / "roster.json", Roster(members=dict(sorted(members.items()))))
+
+    def holds(self, file: Path, scan: str) -> bool:
+        """Whether this is the file that the scan's results came from. Any file will do if there are none."""
+        inputs = self.scan(scan).read(Inputs)
+        return not inputs or inputs.files[0].sha256 == Fingerprint.of(file).sha256
 
     def done(self) -> list[ScanStore]:
         return [store for scan in self.members() if (store := self.scan(scan)).published]

@@ -24,7 +24,7 @@ class Provenance(BaseModel, frozen=True):
     feature_settings: dict[str, JsonValue]
     method_versions: dict[str, int]
     mask_sources: list[str]
-    scan_hashes: list[str]
+    image_hashes: list[str]
 
 
 class SavedModel(NamedTuple):

@@ -62,6 +62,7 @@ class Failure(Record, frozen=True):
 class StageRecord(Record, frozen=True):
     key: str = ""
     seconds: float = 0
+    sizes: dict[str, int] = {}  # of its files: Zarr would read a lost one as zeros
 
 
 class VolumesRecord(StageRecord, frozen=True):
@@ -69,6 +70,7 @@ class VolumesRecord(StageRecord, frozen=True):
     grid: Grid
     source: SourceGrid
     lungs: dict[int, Box]  # by side
+    image_hash: str  # the same for copies of a scan, however they were saved
     mask_source: str
     slice_mm: float
     flags: tuple[str, ...]
@@ -105,7 +107,7 @@ class Member(BaseModel, frozen=True):
 class Roster(BaseModel, frozen=True):
     """Every scan that has been given an id, by that id."""
 
-    members: dict[str, Member] = {}
+    members: dict[str, Member]
 
 
 class Predictions(BaseModel, frozen=True):

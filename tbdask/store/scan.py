@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from tbdask.store.files import read_json, write_json
-from tbdask.store.records import STAGES, Failure, Inputs, Record, StageRecord, SupervoxelsRecord, VolumesRecord
+from tbdask.store.records import STAGES, Failure, GraphRecord, Inputs, Record, StageRecord, VolumesRecord
 
 TABLES = ("nodes", "edges", "descriptors")
 
@@ -61,9 +61,15 @@ class ScanStore:
         self._record(kind).unlink(missing_ok=True)
 
     def finished(self, stage: type[AnyStage], key: str) -> AnyStage | None:
-        """The stage's record, if it has this key and nobody has deleted its results."""
+        """The stage's record, if it has this key and its files are still whole."""
         record = self.read(stage)
-        return record if record and record.key == key and self._holds_results(stage) else None
+        return record if record and record.key == key and record.sizes == self._sizes(stage) else None
+
+    def finish(self, record: AnyStage, key: str, seconds: float) -> AnyStage:
+        """To be called once the stage's results are written."""
+        record = record.model_copy(update={"key": key, "seconds": seconds, "sizes": self._sizes(type(record))})
+        self.write(record)
+        return record
 
     def forget(self, stage: type[StageRecord]) -> None:
         """To be called before a stage overwrites its results. The later stages go with it."""
@@ -88,12 +94,13 @@ class ScanStore:
     def _record(self, kind: type[Record]) -> Path:
         return self.root / "state" / kind.name / f"{self.id}.json"
 
-    def _holds_results(self, stage: type[StageRecord]) -> bool:
-        if stage is VolumesRecord:
-            return self.lungs.exists()
-        if stage is SupervoxelsRecord:
-            return self.supervoxels.exists()
-        return all(self.rows(table).exists() or self.shelved_rows(table).exists() for table in TABLES)
+    def _sizes(self, stage: type[StageRecord]) -> dict[str, int]:
+        if stage is GraphRecord:
+            places = self.rows, self.shelved_rows
+            return {table: place(table).stat().st_size for table in TABLES for place in places if place(table).exists()}
+        images = (self.ct, self.lungs) if stage is VolumesRecord else (self.supervoxels,)
+        files = (file for image in images for file in (image / "zarr.json", *image.glob("0/**/*")) if file.is_file())
+        return {file.relative_to(self.ct).as_posix(): file.stat().st_size for file in files}
 
 
 def _move(source: Path, target: Path) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tbdask.anatomy.filters import Floats
+from tbdask.arrays import Floats
 from tbdask.compiled import kernel
 
 LANES = 128

@@ -13,8 +13,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from tbdask.anatomy.box import Box
-from tbdask.anatomy.filters import Floats, blur, filter_bank, gaussian_taps
+from tbdask.anatomy.filters import blur, filter_bank, gaussian_taps
 from tbdask.anatomy.grid import Shape
+from tbdask.arrays import Floats
 from tbdask.texture.batches import Batches
 from tbdask.texture.harmonics import DEGREES, HARMONICS, harmonic_fields, norms
 from tbdask.texture.reduced import Bridge, Patch, Positions, Reduced

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tbdask.anatomy.filters import Floats
+from tbdask.arrays import Floats
 from tbdask.compiled import inlined, kernel
 from tbdask.texture.batches import LANES
 

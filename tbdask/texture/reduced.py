@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tbdask.anatomy.box import Box, as_shape
-from tbdask.anatomy.filters import Floats
+from tbdask.arrays import Floats
 
 Z, Y, X = range(3)
 

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from scipy.fft import next_fast_len
 
 from tbdask.anatomy.box import Box, as_shape
-from tbdask.anatomy.filters import Floats
 from tbdask.anatomy.grid import Grid, Shape
-from tbdask.anatomy.resample import Resampler
+from tbdask.anatomy.resample import MARGIN_MM, Resampler
+from tbdask.arrays import Floats
 from tbdask.texture import fhog, riesz
 from tbdask.texture.batches import Batches
 from tbdask.texture.reduced import Reduced
@@ -57,12 +57,15 @@ class Moments:
 
 
 def regional_texture(hu: Floats, regions: NDArray[np.uint16], chunk_mm: int = 160) -> dict[str, Floats]:
-    """The four `VECTORS` for volumes in memory, by the same steps. Regions should keep 32 voxels from the faces."""
+    """The four `VECTORS` for volumes in memory, by the same steps. Regions are numbered from 1, without gaps."""
     shape = as_shape(hu.shape)
     grid, whole = Grid(shape, (1, 1, 1)), Box.whole(shape)
     read, count = Resampler(hu, grid, grid).linear, int(regions.max())
-    if (occupied := whole.tightened(regions)) is None:
-        raise ValueError("there are no regions")
+    occupied = whole.tightened(regions)
+    if not occupied or regions.shape != shape or not np.bincount(regions[occupied.slices].ravel())[1:].all():
+        raise ValueError("`regions` must have the shape of `hu`, and use every number from 1 to its largest.")
+    if occupied.overlap(whole.grown(-MARGIN_MM)) != occupied:
+        raise ValueError(f"The regions must keep {MARGIN_MM} voxels from every face. Pad both volumes.")
     coarse = join_scales([slab_scales(read, slab, shape, occupied) for slab in slabs(shape, chunk_mm)], shape)
     parts = [chunk_moments(read, chunk, regions[chunk.slices], count, coarse) for chunk in chunks(occupied, chunk_mm)]
     return by_vector(join_moments(parts))

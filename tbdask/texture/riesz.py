@@ -19,8 +19,9 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from tbdask.anatomy.box import Box
-from tbdask.anatomy.filters import Floats, blur, filter_bank
+from tbdask.anatomy.filters import blur, filter_bank
 from tbdask.anatomy.grid import Shape
+from tbdask.arrays import Floats
 from tbdask.compiled import kernel
 from tbdask.texture.batches import Batches
 from tbdask.texture.reduced import Bridge, Patch, Reduced

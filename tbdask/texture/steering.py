@@ -5,7 +5,7 @@ Everything is branch-free arithmetic on tuples of float32, so the loops over lan
 
 import numpy as np
 
-from tbdask.anatomy.filters import Floats
+from tbdask.arrays import Floats
 from tbdask.compiled import inlined, kernel
 from tbdask.texture.batches import LANES
 

@@ -23,7 +23,9 @@ def touch(*names):
 
 
 def find(scans="s", masks=None, ignore=None, known=None):
-    return find_scans(Path(scans), masks and Path(masks), known=known or {}, ignore=ignore and Path(ignore))
+    return find_scans(
+        Path(scans), masks and Path(masks), known=known or {}, holds=lambda *_: True, ignore=ignore and Path(ignore)
+    )
 
 
 def masks_by_id(cohort):

@@ -3,6 +3,7 @@ import itertools
 import os
 import random
 import signal
+import time
 
 import psutil
 from distributed import get_task_stream
@@ -52,13 +53,21 @@ def test_a_scan_that_kills_its_worker_fails_alone(finished, tmp_path, monkeypatc
     submit = supervoxels.submit
 
     def fatal():
+        time.sleep(0.5)  # for other scans' tasks to queue up behind it
         os.kill(os.getpid(), signal.SIGKILL)
 
     def sabotaged(task, store, *others):
         return task(fatal) if store.id == "s0" else submit(task, store, *others)
 
     monkeypatch.setattr(supervoxels, "submit", sabotaged)
-    with local_cluster(2) as client:
+    with local_cluster(1) as client:
         results = tbdask.run(finished / "scans", tmp_path, masks=finished / "masks", client=client, quiet=True)
     assert statuses(tmp_path) == {"s0": "failed", "s1": "done", "s2": "done"}
     assert results.scans.message[0].startswith("supervoxels: Its worker died")
+
+
+def test_a_local_cluster_leaves_the_environment_as_it_was(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "7")
+    with local_cluster(1) as client:
+        assert list(client.run(os.getenv, "OMP_NUM_THREADS").values()) == ["1"]
+    assert os.environ["OMP_NUM_THREADS"] == "7"

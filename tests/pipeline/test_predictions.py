@@ -1,5 +1,6 @@
 import shutil
 
+import nibabel
 import pandas as pd
 import pytest
 
@@ -68,3 +69,29 @@ def test_only_new_labels_train_again_and_no_stale_prediction_survives(run, train
     shutil.copy(folder / "scans" / "s1.nii.gz", folder / "scans" / "s0.nii.gz")
     run(folder / "scans", out, graph=SETTINGS)
     assert set(predictions(out).index) == {f"s{index}" for index in range(1, 22)}
+
+
+def test_copies_of_a_scan_count_as_one_patient(run, trained, tmp_path):
+    folder = shutil.copytree(trained, tmp_path / "copy")
+    for index in range(2):
+        nibabel.save(nibabel.load(folder / "scans" / f"s{index}.nii.gz"), folder / "scans" / f"twin{index}.nii")
+    with (folder / "labels.csv").open("a") as table:
+        table.write("twin0,0\n")
+    results = run(folder / "scans", folder / "out", labels=folder / "labels.csv", graph=SETTINGS)
+    assert (results.metrics.scans[0], results.metrics.patients[0]) == (21, 20)
+    scores = predictions(folder / "out").Infiltrate
+    assert (scores["twin0"], scores["twin1"]) == (scores["s0"], scores["s1"])
+
+
+def test_labels_that_cannot_be_trained_leave_no_earlier_scores(run, trained, tmp_path, capsys):
+    folder = shutil.copytree(trained, tmp_path / "copy")
+    (folder / "labels.csv").write_text("scan,Effusion\ns0,1\ns1,0\ns2,0\n")
+    run(folder / "scans", folder / "out", labels=folder / "labels.csv", graph=SETTINGS, quiet=False)
+    assert "AUC" not in capsys.readouterr().err
+    assert [path.name for path in (folder / "out").glob("*.csv")] == ["scans.csv"]
+
+
+def test_scans_far_from_the_training_data_are_named(trained):
+    features = tbdask.open(trained / "out").descriptors.compute().set_index("scan")
+    features.loc["s21"] *= 3
+    assert load_model(trained / "out").model.outliers(features.reset_index()) == ["s21"]

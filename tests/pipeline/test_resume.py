@@ -118,3 +118,37 @@ def test_other_folders_are_left_untouched(run, copy):
 def test_a_busy_folder_is_refused(again, copy):
     with OutputFolder.open(copy / "out").claimed(), pytest.raises(tbdask.UsageError, match="Another run"):
         again()
+
+
+def test_lost_shards_and_emptied_tables_are_made_again(again, copy, finished):
+    shutil.rmtree(copy / "out" / "volumes" / "s0.zarr" / "0" / "c")
+    (copy / "out" / "tables" / "descriptors" / "scan-s1.parquet").write_bytes(b"")
+    assert again() == of(["s0"]) | of(["s1"], ["graph"])
+    assert_same_tables(copy / "out", finished / "out")
+
+
+def test_a_lost_roster_leaves_no_stale_rows(again, copy):
+    (copy / "out" / "state" / "roster.json").write_bytes(b"")
+    (copy / "scans" / "s2.nii.gz").unlink()
+    assert again() == set()
+    assert statuses(copy / "out") == {"s0": "done", "s1": "done", "s2": "missing"}
+    assert rows(copy / "out") == {"s0", "s1"}
+
+
+def test_an_id_follows_a_moved_file_but_not_another_of_its_name(again, copy):
+    scans = copy / "scans"
+    (scans / "site").mkdir()
+    (scans / "s0.nii.gz").rename(scans / "site" / "s0.nii.gz")
+    (scans / "s1.nii.gz").unlink()
+    shutil.copy(scans / "s2.nii.gz", scans / "site" / "s1.nii.gz")
+    (copy / "masks" / "s1.nii.gz").unlink()
+    assert again() == of(["site_s1"])
+    assert statuses(copy / "out") == {"s0": "done", "s1": "missing", "s2": "done", "site_s1": "done"}
+
+
+def test_nothing_is_pruned_while_a_linked_folder_is_offline(again, copy):
+    (copy / "scans" / "s2.nii.gz").unlink()
+    (copy / "scans" / "site").symlink_to(copy / "offline")
+    with pytest.raises(tbdask.UsageError, match="site cannot be read"):
+        again(prune=True)
+    assert rows(copy / "out") == set(SCANS)

@@ -14,7 +14,7 @@ PROVENANCE = Provenance(
     feature_settings={"step_mm": 15.0, "bands": [1, 2]},
     method_versions={"graph": 3},
     mask_sources=["given"],
-    scan_hashes=["ab"],
+    image_hashes=["ab"],
 )
 VALUES = np.random.default_rng(0).normal(size=(45, 4))
 FEATURES = pd.DataFrame(VALUES, columns=list("dcba")).assign(scan=[f"{n:03}" for n in range(45)])

@@ -68,3 +68,11 @@ def test_a_flat_volume_has_no_texture():
     regions = cubes((80, 81, 90), margin=32)
     for values in regional_texture(np.full(regions.shape, -800, np.float32), regions).values():
         np.testing.assert_allclose(values, 0, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("regions", "message"), [(cubes((80,) * 3, 20), "32 voxels"), (cubes((80,) * 3, 32) * 2, "every number")]
+)
+def test_unusable_regions_are_refused(regions, message):
+    with pytest.raises(ValueError, match=message):
+        regional_texture(np.zeros(regions.shape, np.float32), regions)

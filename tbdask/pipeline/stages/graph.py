@@ -5,9 +5,9 @@ from distributed import Future
 from numpy.typing import NDArray
 
 from tbdask.anatomy.box import Box
-from tbdask.anatomy.filters import Floats
 from tbdask.anatomy.grid import Grid, Volume
 from tbdask.anatomy.resample import Resampler
+from tbdask.arrays import Floats
 from tbdask.graphs.lung_graph import Layout, LungGraph
 from tbdask.job import GraphSettings
 from tbdask.pipeline.tasks import Tasks, Timed

@@ -1,5 +1,7 @@
 """From files to the CT and its lungs in Zarr. This is one task, as a compressed file is read from its start."""
 
+import hashlib
+
 from distributed import Future
 
 from tbdask.anatomy.extent import extent_flags, lung_boxes
@@ -31,6 +33,7 @@ def _ingest(store: ScanStore, files: ScanFiles, orientation: str | None) -> Volu
         grid=scan.ct.grid,
         source=scan.source,
         lungs=boxes,
+        image_hash=hashlib.sha256(scan.ct.voxels[:, ::4].tobytes()).hexdigest(),
         mask_source="given" if files.mask else "segmented",
         slice_mm=scan.slice_mm,
         flags=(*scan.flags, *mask_flags, *extent_flags(lungs, boxes)),
