@@ -26,13 +26,13 @@ _BYTES_PER_WORKER = 1.5 * 2**30
 # temporary arrays back to the system, and fault them in again for the next tile. So freed memory is kept, and
 # in one arena, or each of Zarr's threads would keep its own.
 WORKER_ENVIRONMENT = {
-    "OMP_NUM_THREADS": 1,
-    "OPENBLAS_NUM_THREADS": 1,
-    "MKL_NUM_THREADS": 1,
-    "VECLIB_MAXIMUM_THREADS": 1,
-    "MALLOC_ARENA_MAX": 1,
-    "MALLOC_MMAP_THRESHOLD_": 32 * 2**20,
-    "MALLOC_TRIM_THRESHOLD_": 128 * 2**20,
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "VECLIB_MAXIMUM_THREADS": "1",
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20),
 }
 
 
@@ -45,15 +45,21 @@ def default_workers() -> int:
 def local_cluster(workers: int | None = None) -> Iterator[Client]:
     """Worker processes on this machine. Nothing listens beyond loopback."""
     settings = {
-        "distributed.nanny.pre-spawn-environ": WORKER_ENVIRONMENT,
+        # This long after a worker died, the cluster gives it up for good if it happens to be restarting again.
+        "distributed.deploy.lost-worker-timeout": "365d",
         # These feed a dashboard that is not there, and would take a twentieth of a laptop's time.
         "distributed.worker.profile.enabled": False,
         "distributed.admin.tick.interval": "1s",
         "distributed.admin.system-monitor.interval": "5s",
         "distributed.worker.memory.monitor-interval": "500ms",
     }
-    # Dask sets the workers' environment in this process too, where it must not outlast them.
-    with patch.dict(os.environ), dask.config.set(settings), _main_not_reimported(), ExitStack() as stack:
+    # Workers inherit this process's environment, which outranks Dask's settings. It is put back afterwards.
+    with (
+        patch.dict(os.environ, WORKER_ENVIRONMENT),
+        dask.config.set(settings),
+        _main_not_reimported(),
+        ExitStack() as stack,
+    ):
         with _deaf_to_interrupts():
             cluster = LocalCluster(
                 n_workers=workers or default_workers(),

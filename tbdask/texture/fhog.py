@@ -21,7 +21,7 @@ from tbdask.texture.harmonics import DEGREES, HARMONICS, harmonic_fields, norms
 from tbdask.texture.reduced import Bridge, Patch, Positions, Reduced
 
 FEATURES = 7 * DEGREES
-REACH_MM = 22  # gradients further from a voxel than this add next to nothing to its widest blur
+REACH_MM = 26  # gradients further from a voxel than this add next to nothing to its widest blur
 
 _GRADIENT_RADIUS, _BLUR_RADIUS, _ENERGY_RADIUS = 4, 6, 11
 _NARROW_BLURS = ((1, 3), (2, _BLUR_RADIUS))  # σ and radius

@@ -15,7 +15,7 @@ from scipy.fft import next_fast_len
 
 from tbdask.anatomy.box import Box, as_shape
 from tbdask.anatomy.grid import Grid, Shape
-from tbdask.anatomy.resample import MARGIN_MM, Resampler
+from tbdask.anatomy.resample import Resampler
 from tbdask.arrays import Floats
 from tbdask.texture import fhog, riesz
 from tbdask.texture.batches import Batches
@@ -64,8 +64,8 @@ def regional_texture(hu: Floats, regions: NDArray[np.uint16], chunk_mm: int = 16
     occupied = whole.tightened(regions)
     if not occupied or regions.shape != shape or not np.bincount(regions[occupied.slices].ravel())[1:].all():
         raise ValueError("`regions` must have the shape of `hu`, and use every number from 1 to its largest.")
-    if occupied.overlap(whole.grown(-MARGIN_MM)) != occupied:
-        raise ValueError(f"The regions must keep {MARGIN_MM} voxels from every face. Pad both volumes.")
+    if occupied.overlap(whole.grown(-fhog.REACH_MM)) != occupied:
+        raise ValueError(f"The regions must keep {fhog.REACH_MM} voxels from every face. Pad both volumes.")
     coarse = join_scales([slab_scales(read, slab, shape, occupied) for slab in slabs(shape, chunk_mm)], shape)
     parts = [chunk_moments(read, chunk, regions[chunk.slices], count, coarse) for chunk in chunks(occupied, chunk_mm)]
     return by_vector(join_moments(parts))

@@ -56,7 +56,7 @@ def test_links_are_followed_once_and_keep_their_names():
 def test_other_formats_are_noted():
     touch("s/a.nii", "s/b.nrrd", *(f"s/series/{number}.dcm" for number in range(5)))
     (note,) = find().notes
-    assert note.endswith("b.nrrd, series/0.dcm, series/1.dcm and 3 more.")
+    assert note.endswith("b.nrrd, series/0.dcm, series/1.dcm, series/2.dcm, series/3.dcm and 1 more.")
     with pytest.raises(UsageError, match=r"No scans found.*converted to NIfTI: 0\.dcm"):
         find("s/series")
 
@@ -165,7 +165,7 @@ def test_one_scan_takes_a_mask_of_any_name_or_a_folder():
     ],
 )
 def test_ids(known, expected):
-    assert assign_ids(expected.keys(), known) == expected
+    assert assign_ids(expected.keys(), known, holds=lambda *_: True) == expected
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -175,8 +175,8 @@ def test_ids_stay_unique_and_fixed_as_scans_come_and_go(seed):
     known = {}
     for _ in range(6):
         names = rng.choice(pool, 6, replace=False).tolist()
-        ids = assign_ids(names, known)
-        assert ids == assign_ids(names[::-1], known)
+        ids = assign_ids(names, known, holds=lambda *_: True)
+        assert ids == assign_ids(names[::-1], known, holds=lambda *_: True)
         assert all(known.get(name, ids[name]) == ids[name] for name in names)
         known = {name: scan_id for name, scan_id in known.items() if scan_id not in ids.values()} | ids
         assert len({scan_id.lower() for scan_id in known.values()}) == len(known)

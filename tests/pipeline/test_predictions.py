@@ -92,6 +92,6 @@ def test_labels_that_cannot_be_trained_leave_no_earlier_scores(run, trained, tmp
 
 
 def test_scans_far_from_the_training_data_are_named(trained):
-    features = tbdask.open(trained / "out").descriptors.compute().set_index("scan")
+    features = tbdask.open(trained / "out").descriptors.compute().copy().set_index("scan")
     features.loc["s21"] *= 3
     assert load_model(trained / "out").model.outliers(features.reset_index()) == ["s21"]

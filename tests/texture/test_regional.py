@@ -71,7 +71,7 @@ def test_a_flat_volume_has_no_texture():
 
 
 @pytest.mark.parametrize(
-    ("regions", "message"), [(cubes((80,) * 3, 20), "32 voxels"), (cubes((80,) * 3, 32) * 2, "every number")]
+    ("regions", "message"), [(cubes((80,) * 3, 20), "from every face"), (cubes((80,) * 3, 32) * 2, "every number")]
 )
 def test_unusable_regions_are_refused(regions, message):
     with pytest.raises(ValueError, match=message):
