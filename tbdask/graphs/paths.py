@@ -62,7 +62,7 @@ def _sweep(starts: Unsigned, targets: Unsigned, lengths: Reals) -> tuple[Reals, 
             for edge in range(starts[node], before_stop[node]):
                 credit[before[edge]] += paths[before[edge]] / paths[node] * (1 + credit[node])
         closeness[source] = (reached - 1) ** 2 / (total * (nodes - 1))
-        # An edge with a shorter way around lies on no shortest path. Most are such, so later sweeps go faster.
+        # An edge with a shorter way around lies on no shortest path. Without such edges, later sweeps go faster.
         stops[source] = starts[source]
         for edge in range(starts[source], starts[source + 1]):
             if lengths[edge] <= distance[targets[edge]] + _TIE:

@@ -72,12 +72,16 @@ def train_on(labels: Labels, client: Callable[[], Client], folder: OutputFolder,
     return *notes, *metric_lines(folder)
 
 
-def predict_with(saved: SavedModel, folder: OutputFolder) -> Iterator[str]:
-    """Score every done scan. Yields notes."""
+def predict_with(saved: SavedModel, folder: OutputFolder) -> tuple[str, ...]:
+    """Score every done scan. Returns notes."""
     features = Results(folder).descriptors.compute(scheduler="synchronous")
     rows = _table(saved.model.predict(features))
     folder.write_predictions(Predictions(key="", graph_keys=folder.graph_keys(), table=rows))
-    origins, trained = _origins(folder), saved.provenance
+    return tuple(_caveats(saved, features, _origins(folder)))
+
+
+def _caveats(saved: SavedModel, features: pd.DataFrame, origins: pd.DataFrame) -> Iterator[str]:
+    trained = saved.provenance
     if seen := list(origins.index[origins.image_hash.isin(trained.image_hashes)]):
         yield f"The model was trained on {len(seen)} of these scans, so their scores validate nothing: {some(seen)}."
     if others := sorted(set(origins.mask_source) - set(trained.mask_sources)):

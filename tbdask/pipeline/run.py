@@ -93,10 +93,8 @@ def _withdraw_stale(folder: OutputFolder, scans: Sequence[ScanFiles], job: Job) 
     return stale
 
 
-def _enrol(
-    folder: OutputFolder, scans: Sequence[ScanFiles], patients: Mapping[str, str], *, prune: bool
-) -> Iterator[str]:
-    """Record the cohort, and take the scans that have left it out of the tables. Yields notes."""
+def _enrol(folder: OutputFolder, scans: Sequence[ScanFiles], patients: Mapping[str, str], *, prune: bool) -> list[str]:
+    """Record the cohort, and take the scans that have left it out of the tables. Returns notes."""
     present = {scan.id: Member(file=scan.name, patient=patients.get(scan.id, scan.id)) for scan in scans}
     gone = {scan: member for scan, member in folder.members().items() if scan not in present}
     for scan in gone:
@@ -106,9 +104,9 @@ def _enrol(
             folder.scan(scan).withdraw()
     missing = {} if prune else {scan: member.model_copy(update={"missing": True}) for scan, member in gone.items()}
     folder.write_members(present | missing)
-    if gone:
-        yield f"No longer among the scans, so {'deleted' if prune else 'left out of the tables'}: {some(gone)}."
-    yield f"{len(present)} scans of {len({member.patient for member in present.values()})} patients."
+    fate = "deleted" if prune else "left out of the tables"
+    notes = [f"No longer among the scans, so {fate}: {some(gone)}."] if gone else []
+    return [*notes, f"{len(present)} scans of {len({member.patient for member in present.values()})} patients."]
 
 
 def _lost_masks(folder: OutputFolder, scans: Sequence[ScanFiles]) -> Iterator[str]:

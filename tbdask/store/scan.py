@@ -63,7 +63,7 @@ class ScanStore:
     def finished(self, stage: type[AnyStage], key: str) -> AnyStage | None:
         """The stage's record, if it has this key and its files are still whole."""
         record = self.read(stage)
-        return record if record and record.key == key and record.sizes == self._sizes(stage) else None
+        return record if record and record.key == key and record.sizes.items() <= self._sizes(stage).items() else None
 
     def finish(self, record: AnyStage, key: str, seconds: float) -> AnyStage:
         """To be called once the stage's results are written."""

@@ -51,10 +51,8 @@ class WideBlurs:
 def slab_blurs(hu: Floats, slab: Box, shape: Shape) -> SlabBlurs:
     """What `slab` adds to the wide blurs of a box of `shape`. `hu` covers the slab and `SLAB_HALO` around it."""
     voxels, nodes = _voxels(shape), _nodes(shape, _STEP_4_MM)
-    down, up = (
-        Bridge.gaussian(voxels, nodes, _HALF_OF_4_MM, 1 / _STEP_4_MM),
-        Bridge.gaussian(voxels, nodes, _HALF_OF_4_MM),
-    )
+    down = Bridge.gaussian(voxels, nodes, _HALF_OF_4_MM, 1 / _STEP_4_MM)
+    up = Bridge.gaussian(voxels, nodes, _HALF_OF_4_MM)
     whole, covered = Box.whole(shape), slab.grown(SLAB_HALO)
     energy, fields = Patch.zeros(down.footprint(whole), 1), Patch.zeros(down.footprint(slab), HARMONICS)
     gradients = {}
@@ -63,9 +61,8 @@ def slab_blurs(hu: Floats, slab: Box, shape: Shape) -> SlabBlurs:
         energy.add(down.reduce(np.einsum("c...,c...->...", gradient, gradient)[np.newaxis], block))
     for block, gradient in gradients.items():
         if all((inside := block.overlap(slab)).shape):
-            fields.add(
-                down.reduce(harmonic_fields(gradient[:, *inside.within(block)], up.expand(energy, inside)), inside)
-            )
+            fine = harmonic_fields(gradient[:, *inside.within(block)], up.expand(energy, inside))
+            fields.add(down.reduce(fine, inside))
     # The energy is complete in the planes that lie in the slab. The others are the neighbours' to give.
     energy.values[:, (nodes[0] < slab.start[0]) | (nodes[0] >= slab.stop[0])] = 0
     return SlabBlurs(energy, fields)
@@ -78,13 +75,10 @@ def join_blurs(slabs: Sequence[SlabBlurs], shape: Shape) -> WideBlurs:
         energy.add(slab.energy)
         fields.add(slab.fields)
     voxels, nodes, fewer_nodes = _voxels(shape), _nodes(shape, _STEP_4_MM), _nodes(shape, _STEP_8_MM)
-    further_down = Bridge.gaussian(
-        nodes, fewer_nodes, (_HALF_OF_8_MM**2 - _HALF_OF_4_MM**2) ** 0.5, _STEP_4_MM / _STEP_8_MM
-    )
+    sigma_to_go = (_HALF_OF_8_MM**2 - _HALF_OF_4_MM**2) ** 0.5
+    wider = Bridge.gaussian(nodes, fewer_nodes, sigma_to_go, _STEP_4_MM / _STEP_8_MM).reduce(fields.values, fields.box)
     up, further_up = Bridge.gaussian(voxels, nodes, _HALF_OF_4_MM), Bridge.gaussian(voxels, fewer_nodes, _HALF_OF_8_MM)
-    return WideBlurs(
-        Reduced(energy, up), Reduced(fields, up), Reduced(further_down.reduce(fields.values, fields.box), further_up)
-    )
+    return WideBlurs(Reduced(energy, up), Reduced(fields, up), Reduced(wider, further_up))
 
 
 def invariants(hu: Floats, block: Box, wide: WideBlurs, tile: Box, batches: Batches) -> Floats:

@@ -35,6 +35,7 @@ def rows(out):
 def test_copied_or_touched_files_redo_nothing(again, copy, finished):
     assert again() == set()
     (copy / "scans" / "s1.nii.gz").touch()
+    (copy / "out" / "volumes" / "s1.zarr" / "0" / ".DS_Store").touch()
     assert again() == set()
     assert_same_tables(copy / "out", finished / "out")
 
