@@ -1,11 +1,14 @@
-"""Separable filters. They never pad: a caller brings the margin that a filter needs."""
+"""Separable filters. Only `smooth` pads: for the others, a caller brings the margin that a filter needs."""
 
 import functools
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tbdask.arrays import Floats
+from tbdask.arrays import Floats, Mask
 from tbdask.compiled import kernel
 
 _TAPS_PER_PASS = 4
@@ -22,6 +25,18 @@ def gaussian_taps(sigma: float, radius: int, *, derivative: bool = False) -> Flo
 def blur(channels: Floats, sigma: float, radius: int, margin: int) -> Floats:
     """Each channel through a Gaussian cut at `radius`, without `margin` voxels on every side."""
     return _filter(np.ascontiguousarray(channels), [[gaussian_taps(sigma, radius)] * 3] * len(channels), margin)
+
+
+def smooth(voxels: NDArray[Any], sigma: float) -> Floats:
+    """A whole volume through a Gaussian, its edge voxels continuing outwards."""
+    radius = math.ceil(2.5 * sigma)
+    return np.asarray(blur(np.pad(voxels, radius, "edge").astype(np.float32, copy=False)[None], sigma, radius, radius)[0])
+
+
+def local_mean(values: NDArray[Any], where: Mask, sigma: float, otherwise: float) -> Floats:
+    """A Gaussian mean of the values in a mask alone. It fades to `otherwise` where the mask is out of reach."""
+    trace = np.float32(1e-3)
+    return (smooth(values * where, sigma) + trace * otherwise) / (smooth(where, sigma) + trace)
 
 
 def filter_bank(volume: Floats, filters: Sequence[Sequence[Floats]], margin: int) -> Floats:

@@ -6,6 +6,7 @@ from scipy import ndimage
 
 from tbdask.anatomy.air import AERATED_HU, Air, find_air, lung_pieces
 from tbdask.anatomy.airways import find_airways
+from tbdask.anatomy.coarse import block_means
 from tbdask.anatomy.grid import LEFT, RIGHT, Shape, Vector, Volume
 from tbdask.anatomy.morphology import AXIAL, Slices, bounding_box, close, dilate, erode, holes, reduction
 from tbdask.anatomy.sides import Midline, divide_lungs
@@ -23,7 +24,7 @@ _SURELY_LUNG, _NEAR_LUNG = 0.8, 0.05  # of the blurred outline: 1.7 mm inside it
 def segment_lungs(ct: Volume[np.int16]) -> NDArray[np.uint8]:
     """1 = right lung and 2 = left, with vessels and enclosed lesions, without the trachea and main bronchi."""
     steps, reduced_mm = reduction(ct.grid.spacing_mm)
-    box, outlines = _outlines(find_air(_block_means(ct.voxels, steps)), reduced_mm)
+    box, outlines = _outlines(find_air(block_means(ct.voxels, steps)), reduced_mm)
     # One block more takes in the voxels left over at the far faces of the scan.
     full_box = tuple(slice(span.start * step, (span.stop + 1) * step) for span, step in zip(box, steps, strict=True))
     lungs = np.zeros(ct.grid.shape, np.uint8)
@@ -31,18 +32,6 @@ def segment_lungs(ct: Volume[np.int16]) -> NDArray[np.uint8]:
     if not lungs[full_box].any():
         raise ScanError(_NO_LUNGS)
     return lungs
-
-
-def _block_means(hu: NDArray[np.int16], steps: Shape) -> NDArray[np.int16]:
-    """Averaging, unlike sampling, keeps thin walls and quiets a sharp kernel's noise."""
-    depth, height, width = (max(1, size // step) for size, step in zip(hu.shape, steps, strict=True))
-    z, y, x = np.minimum(steps, hu.shape)
-    means = np.empty((depth, height, width), np.int16)
-    for index in range(depth):
-        slab = hu[index * z : (index + 1) * z, : height * y, : width * x].reshape(z, height, y, -1)
-        rows = slab.sum(axis=(0, 2), dtype=np.int32)
-        means[index] = np.sum([rows[:, offset::x] for offset in range(x)], axis=0) // (z * y * x)
-    return means
 
 
 def _outlines(air: Air, spacing_mm: Vector) -> tuple[Slices, NDArray[np.float32]]:

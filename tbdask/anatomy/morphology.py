@@ -1,5 +1,6 @@
 """Boxes, neighbourhoods and connected pieces: the few operations that finding the lungs is built from."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import cc3d
@@ -88,3 +89,38 @@ def holes(mask: Mask, axis: int) -> Mask:
     """What the mask encloses in the slices across an axis."""
     gaps = sections(np.pad(~mask.swapaxes(0, axis), ((0, 0), (1, 1), (1, 1)), constant_values=True))
     return ~mask & np.not_equal(gaps[:, 1:-1, 1:-1], gaps[:, :1, :1]).swapaxes(0, axis)
+
+
+def distance_mm(mask: Mask, spacing_mm: Vector) -> NDArray[np.float32]:
+    """Each voxel's distance from the nearest one in the mask. Infinite if the mask is empty."""
+    if not mask.any():
+        return np.full(mask.shape, np.inf, np.float32)
+    return np.asarray(edt.edt(np.ascontiguousarray(~mask), anisotropy=spacing_mm))
+
+
+def touched(mask: Mask, seeds: Mask) -> Mask:
+    """The pieces of a mask that hold a seed."""
+    labels = pieces(mask)
+    return np.asarray((counts(labels, seeds & mask) > 0)[labels])
+
+
+def spread(seeds: Mask, within: Mask, steps: int) -> Mask:
+    """Grow the seeds through a mask by so many voxels, to faces and to corners in turn, which is nearly round."""
+    grown = np.zeros(seeds.shape, bool)
+    if seeds.any():
+        box = bounding_box(seeds, steps)
+        part, room = seeds[box] & within[box], within[box]
+        for step in range(steps):
+            part = room & (dilate(part) if step % 2 else dilate(part, (0,)) | dilate(part, (1,)) | dilate(part, (2,)))
+        grown[box] = part
+    return grown
+
+
+def each_piece(mask: Mask, margin: int = 0, least: int = 1) -> Iterator[tuple[Slices, Mask]]:
+    """Every piece of at least so many voxels: the index of its box and a margin, and its voxels there."""
+    labels = pieces(mask)
+    statistics = cc3d.statistics(labels, no_slice_conversion=True)
+    for label in np.flatnonzero(statistics["voxel_counts"][1:] >= least) + 1:
+        ends = statistics["bounding_boxes"][label].reshape(3, 2).tolist()
+        box = tuple(slice(max(0, first - margin), last + 1 + margin) for first, last in ends)
+        yield box, labels[box] == label

@@ -1,0 +1,98 @@
+"""Cavities: pockets of gas in the lung, with a wall all around.
+
+Blur lowers a thin wall's density but keeps its mass. So walls and air are measured by summing, not by thresholds.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from tbdask.anatomy.morphology import Slices, dilate, distance_mm, each_piece, erode, spread
+from tbdask.arrays import Floats, Mask
+from tbdask.findings.lung import DENSE_HU, GAS_HU, SPACING_MM, TISSUE_HU, VOXEL_ML, VOXEL_MM, Lung, voxels
+from tbdask.findings.rays import directions, sample
+
+MIN_DIAMETER_MM = 8.0
+MIN_WALL_MM = 1.5  # a bulla's is 1 mm or less
+
+_LEVELS_HU = (-500, -700, -830)  # the fainter a wall, the lower the level at which it closes
+_GAS_BELOW_HU = -900
+_MAX_WALL_MM = 21.0
+_STEP_MM = 0.75
+_MIN_CLOSED_SHARE = 0.8
+_RAYS = directions(96)
+
+
+@dataclass(frozen=True)
+class Cavity:
+    box: Slices
+    air: Mask
+    wall: Mask
+    air_ml: float
+    wall_mm: float
+
+
+def find_cavities(lung: Lung) -> list[Cavity]:
+    cavities = []
+    taken = np.zeros(lung.mask.shape, bool)
+    for level_hu in _LEVELS_HU:
+        for box, core in _pockets(lung, level_hu):
+            if not taken[box][core].any() and (cavity := _examine(lung, box, core, level_hu)):
+                taken[box] |= cavity.air
+                cavities.append(cavity)
+    return cavities
+
+
+def _pockets(lung: Lung, level_hu: float) -> Iterator[tuple[Slices, Mask]]:
+    """The cores of gas that lie apart from the rest. Erosion cuts a draining bronchus, and pinholes in a wall."""
+    for box, core in each_piece(erode(lung.hu < level_hu), margin=voxels(_MAX_WALL_MM), least=3):
+        if lung.mask[box][core].mean() > 0.9 and np.percentile(lung.hu[box][core], 30) < _GAS_BELOW_HU:
+            if core.sum() < 0.3 * lung.mask.sum():
+                yield box, core
+
+
+def _examine(lung: Lung, box: Slices, core: Mask, level_hu: float) -> Cavity | None:
+    hu, inside = lung.hu[box], lung.mask[box]
+    pocket = spread(dilate(core), hu < level_hu, 1)
+    walls_mm = _walls_mm(hu, inside, pocket, lung.normal_hu)
+    free_mm = walls_mm[np.isfinite(walls_mm)]
+    if len(free_mm) < 0.15 * len(walls_mm):
+        return None
+    wall_mm = float(np.median(free_mm))
+    if wall_mm < MIN_WALL_MM or (free_mm > 0.5 * MIN_WALL_MM).mean() < _MIN_CLOSED_SHARE:
+        return None
+    away_mm = distance_mm(pocket, SPACING_MM)
+    basin = (away_mm <= max(3.0, lung.slice_mm)) & _uphill(hu, away_mm, pocket)
+    air_ml = VOXEL_ML * float(np.minimum((TISSUE_HU - hu[basin]) / (TISSUE_HU - GAS_HU), 1).clip(0).sum())
+    if air_ml < np.pi / 6 * MIN_DIAMETER_MM**3 / 1000:
+        return None
+    air = basin & (hu <= np.sort(hu[basin])[round(air_ml / VOXEL_ML) - 1]) & inside
+    wall = inside & ~air & (away_mm <= wall_mm + 2 * VOXEL_MM) & ((hu > DENSE_HU) | basin)
+    return Cavity(box, air, wall, air_ml, wall_mm)
+
+
+def _uphill(hu: Floats, away_mm: Floats, pocket: Mask) -> Mask:
+    """The pocket's side of the wall's ridge: where density rises on the way out."""
+    slope = sum(a * b for a, b in zip(np.gradient(hu), np.gradient(away_mm), strict=True))
+    return np.asarray(pocket | (slope > 0))
+
+
+def _walls_mm(hu: Floats, inside: Mask, pocket: Mask, lung_hu: float) -> Floats:
+    """The tissue that each ray from the pocket crosses before it is in lung again. NaN where it meets the pleura."""
+    places = np.argwhere(pocket)
+    starts = places[(places @ _RAYS.T).argmax(axis=0)]
+    steps_mm = np.arange(-2 * VOXEL_MM, _MAX_WALL_MM, _STEP_MM)
+    points = starts[:, None] + _RAYS[:, None] * (steps_mm / VOXEL_MM)[:, None]
+    profiles, in_lung = sample(hu, points), sample(inside.astype(np.float32), points) > 0.5
+    peaks = np.maximum.accumulate(np.where(steps_mm >= -VOXEL_MM, profiles, GAS_HU), axis=1)
+    # A wall ends where its outer slope levels off, at less than half its height.
+    fallen = (profiles - lung_hu < 0.5 * (peaks - lung_hu)) | (peaks < lung_hu + 100) & (steps_mm > 3)
+    level = np.diff(profiles, axis=1, append=np.inf) > -20
+    within = ~np.logical_or.accumulate(fallen & level & (steps_mm > 0), axis=1)
+    last = within.sum(axis=1, keepdims=True).clip(max=len(steps_mm) - 1)
+    outer_hu = np.take_along_axis(profiles, last, axis=1).clip(max=DENSE_HU - 100)
+    base_hu = np.where(profiles < peaks, np.where(within[:, -1:], lung_hu, outer_hu), GAS_HU)
+    tissue = ((profiles - base_hu) / (TISSUE_HU - base_hu)).clip(0, 1)
+    walls_mm = _STEP_MM * (tissue * within * in_lung).sum(axis=1)
+    return np.asarray(np.where((within & ~in_lung).any(axis=1) & (walls_mm < 5), np.nan, walls_mm), np.float32)

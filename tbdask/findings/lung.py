@@ -1,0 +1,63 @@
+"""One lung as the detectors see it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tbdask.anatomy.filters import smooth
+from tbdask.anatomy.grid import RIGHT, Grid, Vector
+from tbdask.anatomy.morphology import distance_mm
+from tbdask.arrays import Floats, Mask
+
+VOXEL_MM = 1.5
+SPACING_MM: Vector = (VOXEL_MM, VOXEL_MM, VOXEL_MM)
+VOXEL_ML = VOXEL_MM**3 / 1000
+
+GAS_HU, TISSUE_HU = -1000.0, 40.0
+DENSE_HU = -400  # halfway from lung to tissue, where a blurred edge truly lies
+
+
+def voxels(length_mm: float) -> int:
+    return max(1, round(length_mm / VOXEL_MM))
+
+
+@dataclass(frozen=True)
+class Lung:
+    """A box around one lung, on cubes of `VOXEL_MM`."""
+
+    side: int
+    hu: Floats
+    mask: Mask
+    grid: Grid
+    slice_mm: float
+    scale: float
+    """1 for an adult."""
+
+    @cached_property
+    def quiet_hu(self) -> Floats:
+        return smooth(self.hu, 1.0)
+
+    @cached_property
+    def depth_mm(self) -> Floats:
+        """From the pleura. Where the scan cuts the lung off, there is none."""
+        return distance_mm(~self.mask, SPACING_MM)
+
+    @cached_property
+    def normal_hu(self) -> float:
+        """The density of the better aerated parenchyma."""
+        sample = self.quiet_hu[::2, ::2, ::2][self.mask[::2, ::2, ::2]]
+        aerated = sample[sample < DENSE_HU]
+        return float(np.percentile(aerated, 35)) if len(aerated) else -850.0
+
+    @cached_property
+    def from_hilum_mm(self) -> Floats:
+        """The hilum is on the medial surface, level with the lung's centroid and a little above it."""
+        places = 2 * np.argwhere(self.mask[::2, ::2, ::2])
+        places = places if len(places) else np.argwhere(self.mask)
+        centre = places.mean(axis=0) + np.array([voxels(10 * self.scale), 0, 0])
+        offsets = np.linalg.norm(places[:, :2] - centre[:2], axis=1)
+        across = places[offsets <= max(voxels(20 * self.scale), offsets.min()), 2]
+        centre[2] = np.percentile(across, 3 if self.side == RIGHT else 97)
+        z, y, x = (axis - np.float32(at) for axis, at in zip(np.indices(self.mask.shape, np.float32, True), centre, strict=True))
+        return np.asarray(VOXEL_MM * np.sqrt(z**2 + y**2 + x**2))

@@ -1,0 +1,152 @@
+"""From labelled voxels to volumes, shares, lesions and a score."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import get_args
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.cluster.hierarchy import fclusterdata
+
+from tbdask.anatomy.grid import LEFT, RIGHT, SIDE_NAMES
+from tbdask.anatomy.morphology import Slices, each_piece
+from tbdask.arrays import Indices, Mask
+from tbdask.findings.cavities import Cavity
+from tbdask.findings.lung import DENSE_HU, VOXEL_ML, VOXEL_MM, Lung
+from tbdask.findings.rays import directions
+from tbdask.findings.results import ZONES, Burden, Kind, Lesion, Measurements, Side, Tissue, Zone
+
+CAVITY_POINTS = 40
+
+_SHARE_OF_BOTH = {RIGHT: 0.53, LEFT: 0.47}
+_MIN_SIZE_RATIO = 0.6  # of the volume that the other lung suggests
+_MIN_AERATED_SHARE = 0.01  # of both lungs
+_LISTED_ML: dict[Kind, float] = {"consolidation": 0.3, "ground_glass": 1.0, "effusion": 1.0, "calcification": 0.0}
+_DIFFUSE_HU = -700
+_CALIPERS = directions(200)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the detectors found in one lung."""
+
+    lung: Lung
+    tissue: NDArray[np.uint8]
+    cavities: list[Cavity]
+    nodules: Indices
+
+    @cached_property
+    def by_slice(self) -> Indices:
+        """The count of each `Tissue` in each slice, with clear lung first."""
+        slices = zip(self.tissue, self.lung.mask, strict=True)
+        return np.array([np.bincount(tissue[mask], minlength=len(Tissue) + 1) for tissue, mask in slices])
+
+    @cached_property
+    def zones(self) -> NDArray[np.str_]:
+        """Each slice's zone."""
+        held = np.flatnonzero(self.by_slice.any(axis=1))
+        thirds = 3 * (held[-1] + 0.5 - np.arange(len(self.tissue))) // (held[-1] + 1 - held[0])
+        return np.array(ZONES)[thirds.clip(0, 2).astype(int)]
+
+
+def summarise(readings: Sequence[Reading]) -> Measurements:
+    total = sum(int(reading.by_slice.sum()) for reading in readings)
+    readings = [one for one in readings if one.lung.mask.sum() >= _MIN_AERATED_SHARE * total]
+    kinds = get_args(Kind)
+    lesions = sorted(
+        (lesion for reading in readings for lesion in _lesions(reading)),
+        key=lambda lesion: (kinds.index(lesion.kind), -lesion.volume_ml),
+    )
+    sides = {reading.lung.side: _side(reading, lesions) for reading in readings}
+    # The larger lung tells what both would hold.
+    both_ml = max(side.whole.lung_ml / _SHARE_OF_BOTH[key] for key, side in sides.items())
+    for key, side in sides.items():
+        if side.whole.lung_ml + side.effusion_ml < _MIN_SIZE_RATIO * _SHARE_OF_BOTH[key] * both_ml:
+            sides[key] = replace(side, volume_loss=True)
+    return Measurements(sides, tuple(lesions), _timika(sides, both_ml), tuple(_flags(readings, sides)))
+
+
+def _side(reading: Reading, lesions: Sequence[Lesion]) -> Side:
+    own = [lesion for lesion in lesions if lesion.side == reading.lung.side and lesion.kind == "cavity"]
+    zones = {
+        zone: _burden(reading.by_slice[reading.zones == zone], [cavity for cavity in own if cavity.zone == zone])
+        for zone in ZONES
+    }
+    effusion_ml = VOXEL_ML * float(reading.by_slice[:, Tissue.EFFUSION].sum())
+    return Side(_burden(reading.by_slice, own), zones, effusion_ml, volume_loss=False)
+
+
+def _burden(by_slice: Indices, cavities: Sequence[Lesion]) -> Burden:
+    counts = by_slice.sum(axis=0).tolist()
+    lung = sum(counts) - counts[Tissue.EFFUSION]
+    pct = [100 * count / max(lung, 1) for count in counts]
+    return Burden(
+        lung_ml=lung * VOXEL_ML,
+        involved_pct=sum(pct[1:]) - pct[Tissue.EFFUSION],
+        consolidation_pct=pct[Tissue.CONSOLIDATION],
+        ground_glass_pct=pct[Tissue.GROUND_GLASS],
+        nodules_pct=pct[Tissue.NODULES] + pct[Tissue.CALCIFICATION],
+        cavity_pct=pct[Tissue.CAVITY],
+        cavity_count=len(cavities),
+        cavity_ml=float(sum(cavity.volume_ml for cavity in cavities)),
+        calcification_mm3=1000 * VOXEL_ML * counts[Tissue.CALCIFICATION],
+    )
+
+
+def _timika(sides: dict[int, Side], both_ml: float) -> float:
+    kept_ml = sum(side.whole.lung_ml * (1 - side.whole.involved_pct / 100) for side in sides.values())
+    expected_ml = sum(
+        side.whole.lung_ml if (side := sides.get(key)) and not side.volume_loss else share * both_ml
+        for key, share in _SHARE_OF_BOTH.items()
+    )
+    cavitated = any(side.whole.cavity_count for side in sides.values())
+    return 100 * (1 - kept_ml / max(expected_ml, VOXEL_ML)) + CAVITY_POINTS * cavitated
+
+
+def _flags(readings: Sequence[Reading], sides: dict[int, Side]) -> Iterator[str]:
+    for key, name in SIDE_NAMES.items():
+        if key not in sides:
+            yield f"no aerated {name} lung found"
+        elif sides[key].volume_loss:
+            yield f"{name} lung has lost volume"
+    if all(reading.lung.normal_hu > _DIFFUSE_HU for reading in readings):
+        yield "dense lungs: expiration or diffuse disease"
+
+
+def _lesions(reading: Reading) -> Iterator[Lesion]:
+    for cavity in reading.cavities:
+        lesion = _lesion(reading, "cavity", _places(cavity.box, cavity.air))
+        yield replace(lesion, volume_ml=cavity.air_ml, wall_mm=cavity.wall_mm)
+    for kind, least_ml in _LISTED_ML.items():
+        if reading.by_slice[:, Tissue[kind.upper()]].any():
+            for box, piece in each_piece(reading.tissue == Tissue[kind.upper()], least=round(least_ml / VOXEL_ML)):
+                yield _lesion(reading, kind, _places(box, piece))
+    yield from _clusters(reading)
+
+
+def _clusters(reading: Reading) -> Iterator[Lesion]:
+    """Nodules within 20 mm of one another are one cluster."""
+    peaks = reading.nodules[reading.tissue[tuple(reading.nodules.T)] == Tissue.NODULES]
+    if not len(peaks):
+        return
+    from scipy.spatial import KDTree
+
+    clusters = fclusterdata(peaks, 20 / VOXEL_MM, "distance") if len(peaks) > 1 else np.ones(1, int)
+    places = np.argwhere(reading.tissue == Tissue.NODULES)
+    owners = clusters[KDTree(peaks).query(places)[1]]
+    for cluster, count in zip(*np.unique(clusters, return_counts=True), strict=True):
+        yield replace(_lesion(reading, "nodules", places[owners == cluster]), count=int(count))
+
+
+def _places(box: Slices, voxels: Mask) -> Indices:
+    return np.asarray(np.argwhere(voxels) + [axis.start for axis in box])
+
+
+def _lesion(reading: Reading, kind: Kind, places: Indices) -> Lesion:
+    lung, centre = reading.lung, places.mean(axis=0)
+    z, y, x = (lung.grid.origin_mm + VOXEL_MM * centre).tolist()
+    zone: Zone = reading.zones[round(centre[0])].item()
+    spans = np.ptp(places[:: len(places) // 20_000 + 1] @ _CALIPERS.T, axis=0)
+    mean_hu = float(lung.hu[tuple(places.T)].mean())
+    return Lesion(kind, lung.side, zone, (z, y, x), len(places) * VOXEL_ML, VOXEL_MM * float(spans.max() + 1), mean_hu)
