@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from tbdask.anatomy.grid import AIR_HU, TOP_HU, Grid, Vector, Volume
+from tbdask.anatomy.grid import Grid, Vector, Volume
 from tbdask.arrays import Mask
 from tbdask.phantom.body import FIELD_OF_VIEW_MM, Frame, build_body
 from tbdask.phantom.drawing import Field, random_field
-from tbdask.phantom.lesions import Lesion, LesionTruth, implant_lesions
+from tbdask.phantom.implant import implant_lesions
+from tbdask.phantom.lesions import Lesion, LesionTruth
+from tbdask.phantom.scanner import Look, as_hu
 from tbdask.phantom.trees import add_trees
 
 _BLUR_MM, _NOISE_HU = 0.7, 15.0
@@ -29,6 +31,8 @@ class Chest:
     lesion_labels: NDArray[np.uint8]
     """Each lesion's `label`."""
     lesions: tuple[LesionTruth, ...]
+    tissue: NDArray[np.uint8]
+    """The lesions' `findings.results.Tissue`."""
 
 
 def simulate_chest(
@@ -46,8 +50,8 @@ def simulate_chest(
     np.copyto(hu, _parenchyma_hu(frame, rng), where=lungs > 0)
     airways = add_trees(hu, lungs, frame, rng)
     healthy = _scanned(hu, frame.grid, rng)
-    ct, labels, truths = implant_lesions(healthy, lungs, lesions, rng, blur_mm=_BLUR_MM, noise_hu=_NOISE_HU)
-    return Chest(ct, lungs, airways, labels, truths)
+    ill = implant_lesions(healthy, lungs, lesions, rng, look=Look(_BLUR_MM, _NOISE_HU))
+    return Chest(ill.ct, lungs, airways, ill.labels, ill.lesions, ill.tissue)
 
 
 def _grid(spacing_mm: Vector, scale: float) -> Grid:
@@ -64,4 +68,4 @@ def _parenchyma_hu(frame: Frame, rng: np.random.Generator) -> Field:
 def _scanned(hu: Field, grid: Grid, rng: np.random.Generator) -> Volume[np.int16]:
     blurred = ndimage.gaussian_filter(hu, np.divide(_BLUR_MM, grid.spacing_mm))
     blurred += _NOISE_HU * rng.standard_normal(grid.shape, np.float32)
-    return Volume(np.clip(blurred.round(), AIR_HU, TOP_HU).astype(np.int16), grid)
+    return Volume(as_hu(blurred), grid)
