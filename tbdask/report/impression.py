@@ -1,0 +1,145 @@
+"""The impression: what matters most, first. Trivial amounts stay in the findings."""
+
+from collections.abc import Iterator
+
+from tbdask.anatomy.grid import SIDE_NAMES
+from tbdask.findings.results import Lesion, Measurements, Side
+from tbdask.report.amounts import (
+    SPECK_MM3,
+    TRACE_EFFUSION_ML,
+    TRIVIAL_PCT,
+    counted,
+    listed,
+    sentence,
+    spoken_count,
+    spoken_length,
+    spoken_share,
+    spoken_size,
+)
+from tbdask.report.selection import is_notable
+from tbdask.report.sentences import NOUNS, lesions_of, shares_pct, worst_zone
+
+_MINOR_PART = 0.2  # of the involved lung: a kind with less is not named
+
+
+def impression(measurements: Measurements) -> list[str]:
+    involved, quiet = _involvement(measurements)
+    positives = [*_lost_lung(measurements), *_cavities(measurements), *involved, *_effusions(measurements)]
+    return [*positives, *quiet, *_calcification(measurements), *_negatives(measurements)]
+
+
+def _named(measurements: Measurements) -> dict[str, Side]:
+    return {name: measurements.sides[side] for side, name in SIDE_NAMES.items() if side in measurements.sides}
+
+
+def _lost_lung(measurements: Measurements) -> Iterator[str]:
+    lungs = _named(measurements)
+    for name in SIDE_NAMES.values():
+        if name not in lungs:
+            yield f"No aerated lung found on the {name}: it may be opaque, collapsed or resected."
+    for name, lung in lungs.items():
+        if lung.volume_loss:
+            yield f"Volume loss of the {name} lung, part of which may be collapsed, opaque or resected."
+
+
+def _cavities(measurements: Measurements) -> Iterator[str]:
+    counts = {name: lung.whole.cavity_count for name, lung in _named(measurements).items() if lung.whole.cavity_count}
+    if not (total := sum(counts.values())):
+        return
+    cavities = [lesion for lesion in measurements.lesions if lesion.kind == "cavity"]
+    largest = max(cavities, key=lambda cavity: cavity.volume_ml, default=None)
+    if len(counts) == 1:
+        summary = f"{counted(total, 'cavity', 'cavities')} in the {next(iter(counts))} lung"
+    else:
+        summary = f"cavities in both lungs ({spoken_count(counts['right'])} right, {spoken_count(counts['left'])} left)"
+    if largest is None:
+        yield sentence(summary)
+        return
+    length, place = spoken_length(largest.diameter_mm), f"in the {SIDE_NAMES[largest.side]} {largest.zone} zone"
+    if total == 1:
+        yield f"One cavity of {length} {place}."
+    else:
+        yield sentence(f"{summary}; the {'larger' if total == 2 else 'largest'} measures {length}, {place}")
+
+
+def _involvement(measurements: Measurements) -> tuple[list[str], list[str]]:
+    """Sentences on the lungs with disease, the worse first, and on those with next to none."""
+    involved, quiet = [], {}
+    for side, lung in sorted(measurements.sides.items(), key=lambda item: (-item[1].whole.involved_pct, item[0])):
+        name, focus = SIDE_NAMES[side], _focus(measurements, side)
+        if lung.whole.involved_pct >= TRIVIAL_PCT:
+            involved.append(_extent(name, lung))
+        elif focus and (lung.volume_loss or lung.whole.cavity_count):
+            involved.append(f"The {name} lung also holds {focus}.")
+        elif focus:
+            involved.append(f"The {name} lung is nearly clear (under 1% involved), apart from {focus}.")
+        elif not lung.volume_loss and not lung.whole.cavity_count:
+            quiet[name] = lung.whole.involved_pct == 0 and lung.whole.calcification_mm3 == 0
+    if not quiet:
+        return involved, []
+    subject = "Both lungs are" if len(quiet) == 2 else f"The {next(iter(quiet))} lung is"
+    return involved, [f"{subject} {'clear' if all(quiet.values()) else 'nearly clear (under 1% involved)'}."]
+
+
+def _extent(name: str, lung: Side) -> str:
+    pct, zone = lung.whole.involved_pct, worst_zone(lung)
+    shares = shares_pct(lung.whole)
+    kinds = [kind for place, kind in enumerate(shares) if place == 0 or shares[kind] >= _MINOR_PART * pct]
+    # "Consolidation or mass and ground glass" would not parse.
+    nouns = [NOUNS[kind] if len(kinds) == 1 else NOUNS[kind].replace("or mass", "(or mass)") for kind in kinds]
+    verb = "involve" if len(kinds) > 1 or kinds == ["nodules"] else "involves"
+    whole = f"the {'remaining ' if lung.volume_loss else ''}{name} lung"
+    where = f", chiefly the {zone} zone" if zone else ""
+    if spoken_share(named_pct := sum(shares[kind] for kind in kinds)) == spoken_share(pct) or named_pct < TRIVIAL_PCT:
+        return sentence(f"{listed(nouns)} {verb} {spoken_share(pct)} of {whole}{where}")
+    return f"Changes, mainly {listed(nouns)}, involve {spoken_share(pct)} of {whole}{where}."
+
+
+def _focus(measurements: Measurements, side: int) -> str:
+    """What a radiologist would not pass over in a lung that is otherwise clear."""
+    solid = lesions_of(measurements, side, "consolidation")
+    if side in measurements.sides and measurements.sides[side].whole.cavity_count:
+        solid = []  # it may be no more than the cavity's wall
+    notable = [lesion for lesion in (*solid, *lesions_of(measurements, side, "nodules")) if is_notable(lesion)]
+    if not notable:
+        return ""
+    largest = max(notable, key=lambda lesion: lesion.volume_ml)
+    others = f" and {counted(len(notable) - 1, 'smaller focus', 'smaller foci')}" if len(notable) > 1 else ""
+    return f"{_focal(largest)} in the {largest.zone} zone{others}"
+
+
+def _focal(lesion: Lesion) -> str:
+    if lesion.count > 1:
+        return f"a cluster of {spoken_count(lesion.count)} nodules"
+    return f"{'a nodule' if lesion.kind == 'nodules' else 'an opacity'} of {spoken_length(lesion.diameter_mm)}"
+
+
+def _effusions(measurements: Measurements) -> Iterator[str]:
+    lungs = sorted(_named(measurements).items(), key=lambda item: -item[1].effusion_ml)
+    volumes = {
+        name: spoken_size(lung.effusion_ml, "mL") for name, lung in lungs if lung.effusion_ml >= TRACE_EFFUSION_ML
+    }
+    if len(volumes) == 2:
+        yield f"Bilateral pleural effusions of about {listed([f'{ml} on the {name}' for name, ml in volumes.items()])}."
+    else:
+        yield from (f"{name.title()} pleural effusion of about {ml}." for name, ml in volumes.items())
+
+
+def _calcification(measurements: Measurements) -> Iterator[str]:
+    names = [name for name, lung in _named(measurements).items() if lung.whole.calcification_mm3 >= SPECK_MM3]
+    if names:
+        yield f"Calcification in {'both lungs' if len(names) == 2 else f'the {names[0]} lung'}."
+
+
+def _negatives(measurements: Measurements) -> Iterator[str]:
+    lungs = _named(measurements)
+    most_ml = max((lung.effusion_ml for lung in lungs.values()), default=0)
+    absent = ["cavity"] * (not any(lung.whole.cavity_count for lung in lungs.values()))
+    if most_ml < TRACE_EFFUSION_ML:
+        absent.append("appreciable effusion" if most_ml else "effusion")
+    if len(lungs) == 1:
+        scope = f" on the {next(iter(lungs))}"
+    else:
+        scope = " was found in what could be measured" if any(lung.volume_loss for lung in lungs.values()) else ""
+    if lungs and absent:
+        yield f"No {listed(absent, 'or')}{scope}."
