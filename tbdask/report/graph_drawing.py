@@ -27,7 +27,7 @@ class GraphDrawing:
     strokes: list[Stroke]
     """One per colour. The heaviest edges come last, and so lie on top."""
     ticks: list[str]
-    """The weights at the start, middle and end of the colour bar, which is logarithmic."""
+    """The weights at the start, middle and end of the colour bar."""
     nodes: int
     edges: int
     drawn_edges: int
@@ -42,16 +42,16 @@ def draw_graph(graph: GraphView) -> GraphDrawing | None:
     turned_mm = -graph.centres_mm[:, [2, 0]]  # the patient's right to the left, and the head up
     points = np.rint(turned_mm - turned_mm.min(axis=0) + _MARGIN_MM).astype(int)
     kept = usable[np.argsort(graph.weights[usable])]
-    logs = np.log(np.maximum(graph.weights[kept], 1e-9))
-    low, high = logs[len(logs) // 20], logs[-1 - len(logs) // 200]  # a few extremes would flatten the rest
-    shades = (len(_COLOURS) * (logs - low) / max(high - low, 1e-9)).astype(int).clip(0, len(_COLOURS) - 1)
+    weights = graph.weights[kept]
+    top = max(float(weights[-1 - len(weights) // 200]), 1e-9)  # a few extremes would flatten the rest
+    shades = (len(_COLOURS) * weights / top).astype(int).clip(0, len(_COLOURS) - 1)
     ends, shades = points[graph.edges[kept[-_MOST_EDGES:]]], shades[-_MOST_EDGES:]
     strokes = [
         Stroke(colour, round(0.5 + shade**2 / 56, 2), _path(ends[shades == shade]))
         for shade, colour in enumerate(_COLOURS)
     ]
     width_mm, height_mm = (points.max(axis=0) + _MARGIN_MM).tolist()
-    ticks = [f"{weight:.2g}" for weight in np.exp(np.linspace(low, high, 3))]
+    ticks = [f"{weight:.2g}" for weight in (0, top / 2, top)]
     return GraphDrawing(width_mm, height_mm, strokes, ticks, len(points), len(graph.edges), len(ends), graph.vector)
 
 

@@ -20,6 +20,7 @@ from tbdask.report.selection import is_notable
 from tbdask.report.sentences import NOUNS, lesions_of, shares_pct, worst_zone
 
 _MINOR_PART = 0.2  # of the involved lung: a kind with less is not named
+_NEARLY_ALL = 0.9
 
 
 def impression(measurements: Measurements) -> list[str]:
@@ -68,7 +69,7 @@ def _involvement(measurements: Measurements) -> tuple[list[str], list[str]]:
     for side, lung in sorted(measurements.sides.items(), key=lambda item: (-item[1].whole.involved_pct, item[0])):
         name, focus = SIDE_NAMES[side], _focus(measurements, side)
         if lung.whole.involved_pct >= TRIVIAL_PCT:
-            involved.append(_extent(name, lung))
+            involved.append(_extent(name, lung) + _largest_solid(measurements, side))
         elif focus and (lung.volume_loss or lung.whole.cavity_count):
             involved.append(f"The {name} lung also holds {focus}.")
         elif focus:
@@ -82,23 +83,28 @@ def _involvement(measurements: Measurements) -> tuple[list[str], list[str]]:
 
 
 def _extent(name: str, lung: Side) -> str:
-    pct, zone = lung.whole.involved_pct, worst_zone(lung)
-    shares = shares_pct(lung.whole)
+    pct, zone, shares = lung.whole.involved_pct, worst_zone(lung), shares_pct(lung.whole)
     kinds = [kind for place, kind in enumerate(shares) if place == 0 or shares[kind] >= _MINOR_PART * pct]
-    # "Consolidation or mass and ground glass" would not parse.
+    # "Consolidation or mass and nodules" would not parse.
     nouns = [NOUNS[kind] if len(kinds) == 1 else NOUNS[kind].replace("or mass", "(or mass)") for kind in kinds]
-    verb = "involve" if len(kinds) > 1 or kinds == ["nodules"] else "involves"
-    whole = f"the {'remaining ' if lung.volume_loss else ''}{name} lung"
-    where = f", chiefly the {zone} zone" if zone else ""
-    if spoken_share(named_pct := sum(shares[kind] for kind in kinds)) == spoken_share(pct) or named_pct < TRIVIAL_PCT:
-        return sentence(f"{listed(nouns)} {verb} {spoken_share(pct)} of {whole}{where}")
-    return f"Changes, mainly {listed(nouns)}, involve {spoken_share(pct)} of {whole}{where}."
+    by = "by" if sum(shares[kind] for kind in kinds) >= _NEARLY_ALL * pct else "mainly by"
+    subject = f"The {'remaining ' if lung.volume_loss else ''}{name} lung"
+    where = f", most severely in the {zone} zone" if zone else ""
+    return f"{subject} is {spoken_share(pct)} involved, {by} {listed(nouns)}{where}."
+
+
+def _largest_solid(measurements: Measurements, side: int) -> str:
+    """A mass takes up little of a lung, and must not hide behind a wider haze."""
+    solid = lesions_of(measurements, side, "consolidation")
+    if not solid or not is_notable(solid[0]):
+        return ""
+    return f" Its {'largest ' if len(solid) > 1 else ''}solid opacity measures {spoken_length(solid[0].diameter_mm)}."
 
 
 def _focus(measurements: Measurements, side: int) -> str:
     """What a radiologist would not pass over in a lung that is otherwise clear."""
     solid = lesions_of(measurements, side, "consolidation")
-    if side in measurements.sides and measurements.sides[side].whole.cavity_count:
+    if measurements.sides[side].whole.cavity_count:
         solid = []  # it may be no more than the cavity's wall
     notable = [lesion for lesion in (*solid, *lesions_of(measurements, side, "nodules")) if is_notable(lesion)]
     if not notable:

@@ -18,7 +18,7 @@ STYLES: dict[Kind, Style] = {
     "consolidation": Style(Tissue.CONSOLIDATION, "Consolidation or mass", "#e69f00"),
     "effusion": Style(Tissue.EFFUSION, "Effusion", "#0072b2"),
     "nodules": Style(Tissue.NODULES, "Nodules", "#f0e442"),
-    "ground_glass": Style(Tissue.GROUND_GLASS, "Ground glass", "#56b4e9"),
     "calcification": Style(Tissue.CALCIFICATION, "Calcification", "#d55e00"),
+    "ground_glass": Style(Tissue.GROUND_GLASS, "Ground glass", "#56b4e9"),
 }
 """In the order in which a report gives them room."""

@@ -20,8 +20,8 @@ class _Finish(NamedTuple):
     line_px: int
 
 
-_KEY = _Finish(grey_px=512, quality=72, outlines_px=768, line_px=2)
-_STACK = _Finish(grey_px=416, quality=55, outlines_px=512, line_px=1)
+_KEY = _Finish(grey_px=512, quality=72, outlines_px=768, line_px=3)
+_STACK = _Finish(grey_px=416, quality=62, outlines_px=560, line_px=2)
 _THUMBNAIL_PX = 64
 _MOST_SLICES = 64
 _BUDGET_BYTES = 1_250_000  # of all data URIs, which leaves a report room for its graph within 1.5 MB

@@ -33,6 +33,7 @@ def scan_page(
         lesions=tables.lesion_rows(measurements, pictures),
         pictures=pictures,
         figures=tables.figures(measurements, pictures),
+        levels=tables.level_labels(pictures),
         windows=WINDOWS_HU,
         legend=[("Lung", LUNG_COLOUR), *((style.name, style.colour) for style in STYLES.values())],
         graph=draw_graph(graph) if graph else None,

@@ -1,6 +1,5 @@
 """What to show: the main lesions, the block around the chest, and the planes through it."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -53,16 +52,25 @@ def is_notable(lesion: Lesion) -> bool:
 
 
 def ranked_lesions(measurements: Measurements) -> list[int]:
-    """Places in `lesions`. The largest of every kind comes before the second of any, and trivial ones come last."""
-    lesions = measurements.lesions
-    seen = Counter[str]()
-    ranks = {}
-    for place in sorted(range(len(lesions)), key=lambda place: -lesions[place].volume_ml):
-        lesion = lesions[place]
-        seen[lesion.kind] += 1
-        turn = seen[lesion.kind] / (2 if lesion.kind == "cavity" else 1)  # cavities get two turns to the others' one
-        ranks[place] = not is_notable(lesion), max(turn, 1), list(STYLES).index(lesion.kind), seen[lesion.kind]
-    return sorted(ranks, key=ranks.__getitem__)
+    """The places in `lesions` of the notable ones: the leading ones, then the other cavities, then the rest by size."""
+    lesions, leading = measurements.lesions, _leading_lesions(measurements)
+    others = [place for place, lesion in enumerate(lesions) if is_notable(lesion) and place not in leading]
+    return leading + sorted(others, key=lambda place: (lesions[place].kind != "cavity", -lesions[place].volume_ml))
+
+
+def _leading_lesions(measurements: Measurements) -> list[int]:
+    """The largest notable lesion of each kind, then the largest of each kind on the other side."""
+    by_size = sorted(enumerate(measurements.lesions), key=lambda item: -item[1].volume_ml)
+    firsts, seconds = [], []
+    for kind in STYLES:
+        by_side: dict[int, int] = {}
+        for place, lesion in by_size:
+            if lesion.kind == kind and is_notable(lesion):
+                by_side.setdefault(lesion.side, place)
+        firsts += list(by_side.values())[:1]
+        seconds += list(by_side.values())[1:]
+    # Ground glass is the least specific sign, so it waits for both sides of everything else.
+    return sorted(firsts + seconds, key=lambda place: measurements.lesions[place].kind == "ground_glass")
 
 
 def chest_block(ct: Volume[np.int16], findings: Findings) -> Block:
@@ -114,9 +122,10 @@ def stack_mm(scan: Grid, block: Block, count: int, keys: list[Level]) -> Reals:
 
 def _lesion_levels(scan: Grid, findings: Findings) -> list[Level]:
     levels: list[Level] = []
+    leading = _leading_lesions(findings.measurements)
     for place in ranked_lesions(findings.measurements):
         lesion = findings.measurements.lesions[place]
-        if len(levels) == KEY_SLICES or not is_notable(lesion):
+        if len(levels) == KEY_SLICES or not (place in leading or lesion.kind == "cavity"):
             break
         window: Window = "mediastinal" if lesion.kind in ("effusion", "calcification") else "lung"
         level = Level(_on_slice(scan, _widest_mm(lesion, findings)), window, (place,))

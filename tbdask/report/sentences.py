@@ -21,12 +21,13 @@ from tbdask.report.selection import is_notable
 
 NOUNS: dict[Kind, str] = {
     "consolidation": "consolidation or mass",
-    "ground_glass": "ground glass",
+    "ground_glass": "ground-glass opacity",
     "nodules": "nodules",
-    "cavity": "cavitation",
+    "cavity": "cavities",
 }
 
-_NEGATIVES: dict[Kind, str] = NOUNS | {"consolidation": "consolidation", "cavity": "cavities"}
+_PLAIN: dict[Kind, str] = NOUNS | {"consolidation": "consolidation"}  # for lists, where a second "or" would not parse
+_SLIGHT: dict[Kind, str] = _PLAIN | {"nodules": "nodularity"}
 _DOMINANCE = 1.5  # how many times the next zone's share a zone must have to be singled out
 
 
@@ -79,14 +80,16 @@ def _lung(measurements: Measurements, side: int) -> Iterator[str]:
         elif kind != "cavity" and (pct >= TRIVIAL_PCT or any(map(is_notable, lesions))):
             yield _opacity(kind, pct, lesions)
         elif kind != "cavity" and (pct > 0 or lesions):
-            slight.append(kind)
+            # The share of nodules takes in calcified ones, which have a sentence of their own.
+            if lesions or kind != "nodules" or not lung.whole.calcification_mm3:
+                slight.append(kind)
         else:
             absent.append(kind)
     if lung.whole.calcification_mm3 > 0:
         yield _calcification(lung.whole, lesions_of(measurements, side, "calcification"))
     if slight:
-        yield f"Only traces of {listed([_NEGATIVES[kind] for kind in slight])} are marked."
-    negatives = [_NEGATIVES[kind] for kind in absent] + ["calcification"] * (lung.whole.calcification_mm3 == 0)
+        yield f"At most minimal {listed([_SLIGHT[kind] for kind in slight])}."
+    negatives = [_PLAIN[kind] for kind in absent] + ["calcification"] * (lung.whole.calcification_mm3 == 0)
     if negatives:
         yield f"No {listed(negatives, 'or')}{' in the part that was measured' if lung.volume_loss else ''}."
 
@@ -95,7 +98,7 @@ def _extent(lung: Side) -> str:
     volume, pct = spoken_size(lung.whole.lung_ml, "mL"), lung.whole.involved_pct
     involved = f"{spoken_share(pct)} is involved"
     if pct >= TRIVIAL_PCT and (zone := worst_zone(lung)):
-        involved += f", most severely the {zone} zone ({spoken_share(lung.zones[zone].involved_pct)})"
+        involved += f", most severely in the {zone} zone ({spoken_share(lung.zones[zone].involved_pct)})"
     if lung.volume_loss:
         loss = (
             f"There is volume loss: only {volume} of lung was found, and the rest may be collapsed, opaque or resected."
@@ -108,29 +111,30 @@ def _extent(lung: Side) -> str:
 
 
 def _opacity(kind: Kind, pct: float, lesions: Sequence[Lesion]) -> str:
-    extent = f"{NOUNS[kind]} {'take' if kind == 'nodules' else 'takes'} up {spoken_share(pct)}"
+    extent = f"{NOUNS[kind]} {'occupy' if kind == 'nodules' else 'occupies'} {spoken_share(pct)}"
     if not lesions:
         return sentence(extent)
-    largest = lesions[0]
-    length, place = spoken_length(largest.diameter_mm), f"in the {largest.zone} zone"
     if kind == "nodules":
-        return _nodules(extent, lesions)
+        return _nodules(pct, lesions)
+    length, place = spoken_length(lesions[0].diameter_mm), f"in the {lesions[0].zone} zone"
     if len(lesions) == 1:
-        return sentence(f"{extent}, in one area of {length} {place}")
+        return sentence(f"{extent}, with one area of {length} {place}")
     return sentence(f"{extent}; {_largest_of(len(lesions))} areas measures {length}, {place}")
 
 
-def _nodules(extent: str, groups: Sequence[Lesion]) -> str:
+def _nodules(pct: float, groups: Sequence[Lesion]) -> str:
     total, largest = sum(group.count for group in groups), groups[0]
     length, place = spoken_length(largest.diameter_mm), f"in the {largest.zone} zone"
     if total == 1:
         return f"There is one nodule of {length} {place}."
-    if len(groups) == 1:
-        return sentence(f"{extent}, in one cluster of {spoken_count(total)} that spans {length} {place}")
-    chief = (
-        f"the main cluster, of {spoken_count(largest.count)}, spans" if largest.count > 1 else "the largest measures"
+    opening = f"There are {spoken_count(total)} nodules" + (
+        f", occupying {spoken_share(pct)}" if pct >= TRIVIAL_PCT else ""
     )
-    return sentence(f"{extent} and number {spoken_count(total)}; {chief} {length} {place}")
+    if len(groups) == 1:
+        return f"{opening}, in one cluster that spans {length} {place}."
+    if largest.count == 1:
+        return f"{opening}; the {_superlative(total)} measures {length}, {place}."
+    return f"{opening}; the main cluster, of {spoken_count(largest.count)}, spans {length} {place}."
 
 
 def _cavities(burden: Burden, cavities: Sequence[Lesion]) -> str:
@@ -170,7 +174,7 @@ def _pleura(measurements: Measurements) -> Iterator[str]:
         return
     for name, ml in sorted(fluid_ml.items(), key=lambda item: -item[1]):
         if ml >= TRACE_EFFUSION_ML:
-            yield f"There is a {name} effusion of about {spoken_size(ml, 'mL')}."
+            yield f"{name.title()} effusion of about {spoken_size(ml, 'mL')}."
         elif ml > 0:
             yield f"At most a trace of fluid on the {name} (under {spoken_size(TRACE_EFFUSION_ML, 'mL')})."
         else:

@@ -9,12 +9,13 @@ from tbdask.findings.results import ZONES, Burden, Lesion, Measurements, Side
 from tbdask.report.amounts import TRIVIAL_PCT, share, size, spoken_length, spoken_size
 from tbdask.report.content import Pictures, Slice
 from tbdask.report.names import STYLES, Style
-from tbdask.report.selection import is_notable, ranked_lesions
+from tbdask.report.selection import ranked_lesions
 
 UNKNOWN = "–†"  # where lung is lost, finding nothing does not show that there is nothing
 
 _MOST_LESIONS = 40
 _PRINTED_LESIONS = 10
+_LABEL_PCT = 8  # of the coronal slice's height: what a letter takes up
 
 
 class ZoneRow(NamedTuple):
@@ -52,10 +53,10 @@ def side_rows(measurements: Measurements) -> list[SideRows]:
 
 
 def lesion_rows(measurements: Measurements, pictures: Pictures) -> list[LesionRow]:
-    """Every cavity and the main other lesions: by side, then by kind, the largest first."""
+    """The cavities and the main other lesions: by side, then by kind, the largest first."""
     lesions = measurements.lesions
     letters = {place: figure.letter for figure in figures(measurements, pictures) for place in figure.slice.lesions}
-    ranked = [place for place in ranked_lesions(measurements) if is_notable(lesions[place])][:_MOST_LESIONS]
+    ranked = ranked_lesions(measurements)[:_MOST_LESIONS]
     printed = set(ranked[:_PRINTED_LESIONS])
     rows = [_lesion_row(lesions[place], letters.get(place, ""), place in printed) for place in ranked]
     return sorted(rows, key=lambda row: (row.lesion.side, list(STYLES).index(row.lesion.kind), -row.lesion.volume_ml))
@@ -66,6 +67,19 @@ def figures(measurements: Measurements, pictures: Pictures) -> list[Figure]:
         Figure(letter, key, "; ".join(_caption(measurements.lesions[place]) for place in key.lesions[:2]))
         for letter, key in zip(ascii_uppercase, pictures.key_slices, strict=False)
     ]
+
+
+def level_labels(pictures: Pictures) -> list[tuple[float, str]]:
+    """Each key slice's depth in the coronal one, in per cent, and its label. Slices that lie close share one."""
+    labels: list[tuple[float, str]] = []
+    first = 0
+    for place, (letter, key) in enumerate(zip(ascii_uppercase, pictures.key_slices, strict=False)):
+        depth_pct = round(100 * (pictures.top_mm - key.position_mm) / pictures.extent_mm[0], 1)
+        labels.append((depth_pct, ""))
+        if depth_pct - labels[first][0] >= _LABEL_PCT:
+            first = place
+        labels[first] = labels[first][0], labels[first][1] + letter
+    return labels
 
 
 def _zone_rows(name: str, lung: Side) -> list[ZoneRow]:

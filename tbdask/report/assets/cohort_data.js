@@ -45,12 +45,12 @@ function sideReading(row, side, place) {
   const { key, unit, trivial } = cohort.measures[place];
   const lung = row.lungs[side];
   // A lung that was not found is the severest case, so it sorts above any share.
-  if (!lung) return key === "involved" ? { value: null, rank: 101, text: "No lung", style: "loss" } : NO_READING;
+  if (!lung) return key === "involved" ? { value: null, rank: 101, text: "No aerated lung", style: "loss absent" } : NO_READING;
   const value = lung.values[place];
   if (value === null) return NO_READING;
   const slight = trivial !== null && value < trivial;
   if (!lung.lost) return { value, text: written(value, unit), style: slight ? "slight" : trivial ? "marked" : "" };
-  if (key === "involved" && slight) return { value: null, rank: trivial, text: "Loss†", style: "loss" };
+  if (key === "involved" && slight) return { value: null, rank: trivial, text: "Volume loss†", style: "loss absent" };
   if (value === 0) return { ...NO_READING, text: "–†" };
   return { value, text: `${written(value, unit)}†`, style: slight ? "slight" : "loss", lost: true };
 }

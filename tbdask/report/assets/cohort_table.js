@@ -3,11 +3,12 @@
 const PAGE_ROWS = 100;
 
 const hasLostLung = (row) => Boolean(row.lungs?.some((lung) => !lung || lung.lost));
+const isFlagged = (row) => row.flags.length > 0 || hasLostLung(row);
 const searchable = (text) => text.normalize().toLowerCase();
 
 function urgency(row) {
   if (row.status === "failed") return 0;
-  if (row.flags.length || hasLostLung(row)) return 1;
+  if (isFlagged(row)) return 1;
   return row.status === "done" ? 3 : 2;
 }
 
@@ -19,7 +20,7 @@ function finding(key, name) {
 
 function makeFilters() {
   const status = (key) => ({ key, name: key, kind: "status", holds: (row) => row.status === key });
-  const flagged = { key: "flagged", name: "flagged", kind: "status", holds: (row) => row.flags.length > 0 };
+  const flagged = { key: "flagged", name: "flagged", kind: "status", holds: isFlagged };
   const rare = ["waiting", "missing"].map(status).filter(({ holds }) => rows.some(holds));
   const findings = [
     finding("involved", "1% or more involved"),
@@ -57,7 +58,7 @@ function factColumns() {
   const statusCell = (row) => html("td", { class: `text ${row.status === "failed" ? "failed" : ""}` }, row.status);
   return [
     rows.some((row) => row.thumbnail) && { name: "", cell: thumbnailCell },
-    { name: "Scan", cell: nameCell, key: (row) => row.scan },
+    { name: "Scan", style: "name", cell: nameCell, key: (row) => row.scan },
     rows.some((row) => row.patient && row.patient !== row.scan) && {
       name: "Patient", cell: patientCell, key: (row) => row.patient || null,
     },
@@ -94,7 +95,7 @@ function columnGroups() {
   const labels = cohort.labels.map((label, place) =>
     readingColumn(label, label, (row) => probabilityReading(row, place), place ? "label" : "label first"),
   );
-  return labels.length ? [...measured, { name: "Predicted probability", columns: labels }] : measured;
+  return labels.length ? [...measured, { name: "Predicted probability", style: "text", columns: labels }] : measured;
 }
 
 const filters = makeFilters();
@@ -176,8 +177,8 @@ byId("table").tHead.append(
   html(
     "tr",
     {},
-    ...facts.map((column) => heading(column, { class: "text", rowspan: 2 })),
-    ...groups.map((group) => html("th", { class: "group first", colspan: group.columns.length }, group.name)),
+    ...facts.map((column) => heading(column, { class: `text ${column.style ?? ""}`, rowspan: 2 })),
+    ...groups.map((group) => html("th", { class: `group first ${group.style ?? ""}`, colspan: group.columns.length }, group.name)),
   ),
   html("tr", {}, ...columns.slice(facts.length).map((column) => heading(column, { class: column.style }))),
 );
