@@ -21,10 +21,15 @@ class _Measure(NamedTuple):
     trivial: float | None
     """Less than this is not stressed. None for what is not disease."""
     of: Callable[[Side], float]
+    listed: bool = True
+    """Whether the table of scans has room for it. A patient's changes show all."""
 
 
 _MEASURES = (
     _Measure("involved", "Involved", "%", TRIVIAL_PCT, lambda lung: lung.whole.involved_pct),
+    _Measure("consolidation", "Consolidation", "%", TRIVIAL_PCT, lambda lung: lung.whole.consolidation_pct, False),
+    _Measure("ground_glass", "Ground glass", "%", TRIVIAL_PCT, lambda lung: lung.whole.ground_glass_pct, False),
+    _Measure("nodules", "Nodules", "%", TRIVIAL_PCT, lambda lung: lung.whole.nodules_pct, False),
     _Measure("cavities", "Cavities", "", 1, lambda lung: lung.whole.cavity_count),
     _Measure("cavity_air", "Cavity air", "mL", 0.01, lambda lung: lung.whole.cavity_ml),
     _Measure("effusion", "Effusion", "mL", TRACE_EFFUSION_ML, lambda lung: lung.effusion_ml),
@@ -36,7 +41,7 @@ _MEASURES = (
 def cohort_page(rows: Sequence[CohortRow], *, metrics: MetricsTable | None = None) -> str:
     """One self-contained page, to be saved as UTF-8 beside reports/. The same arguments give the same text."""
     labels = list(dict.fromkeys(label for row in rows if row.prediction for label in row.prediction.probabilities))
-    measures = [{"key": each.key, "name": each.name, "unit": each.unit, "trivial": each.trivial} for each in _MEASURES]
+    measures = [{field: value for field, value in each._asdict().items() if field != "of"} for each in _MEASURES]
     return render(
         "cohort",
         ("cohort_data.js", "cohort_changes.js", "cohort_table.js"),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tbdask.anatomy.grid import LEFT, RIGHT
 from tbdask.report.content import GraphView
 
 # From light to dark, so that the order survives colour blindness and a grey printer.
@@ -40,7 +41,12 @@ def draw_graph(graph: GraphView) -> GraphDrawing | None:
     if not len(usable):
         return None
     turned_mm = -graph.centres_mm[:, [2, 0]]  # the patient's right to the left, and the head up
-    points = np.rint(turned_mm - turned_mm.min(axis=0) + _MARGIN_MM).astype(int)
+    near_mm, far_mm = turned_mm.min(axis=0), turned_mm.max(axis=0)
+    # A side without nodes keeps its room, or a lone lung would lie under both the R and the L.
+    room_mm = far_mm[0] - near_mm[0]
+    near_mm[0] -= room_mm * (RIGHT not in graph.sides)
+    far_mm[0] += room_mm * (LEFT not in graph.sides)
+    points = np.rint(turned_mm - near_mm + _MARGIN_MM).astype(int)
     kept = usable[np.argsort(graph.weights[usable])]
     weights = graph.weights[kept]
     top = max(float(weights[-1 - len(weights) // 200]), 1e-9)  # a few extremes would flatten the rest
@@ -50,7 +56,7 @@ def draw_graph(graph: GraphView) -> GraphDrawing | None:
         Stroke(colour, round(0.5 + shade**2 / 56, 2), _path(ends[shades == shade]))
         for shade, colour in enumerate(_COLOURS)
     ]
-    width_mm, height_mm = (points.max(axis=0) + _MARGIN_MM).tolist()
+    width_mm, height_mm = np.rint(far_mm - near_mm + 2 * _MARGIN_MM).astype(int).tolist()
     ticks = [f"{weight:.2g}" for weight in (0, top / 2, top)]
     return GraphDrawing(width_mm, height_mm, strokes, ticks, len(points), len(graph.edges), len(ends), graph.vector)
 

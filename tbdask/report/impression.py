@@ -17,7 +17,7 @@ from tbdask.report.amounts import (
     spoken_size,
 )
 from tbdask.report.selection import is_notable
-from tbdask.report.sentences import NOUNS, lesions_of, shares_pct, worst_zone
+from tbdask.report.sentences import NOUNS, is_compressed, lesions_of, named_lungs, shares_pct, worst_zone
 
 _MINOR_PART = 0.2  # of the involved lung: a kind with less is not named
 _NEARLY_ALL = 0.9
@@ -29,22 +29,22 @@ def impression(measurements: Measurements) -> list[str]:
     return [*positives, *quiet, *_calcification(measurements), *_negatives(measurements)]
 
 
-def _named(measurements: Measurements) -> dict[str, Side]:
-    return {name: measurements.sides[side] for side, name in SIDE_NAMES.items() if side in measurements.sides}
-
-
 def _lost_lung(measurements: Measurements) -> Iterator[str]:
-    lungs = _named(measurements)
+    lungs = named_lungs(measurements)
     for name in SIDE_NAMES.values():
         if name not in lungs:
             yield f"No aerated lung found on the {name}: it may be opaque, collapsed or resected."
     for name, lung in lungs.items():
         if lung.volume_loss:
             yield f"Volume loss of the {name} lung, part of which may be collapsed, opaque or resected."
+        elif is_compressed(lung):
+            yield f"The {name} lung is compressed by an effusion to {spoken_size(lung.whole.lung_ml, 'mL')}."
 
 
 def _cavities(measurements: Measurements) -> Iterator[str]:
-    counts = {name: lung.whole.cavity_count for name, lung in _named(measurements).items() if lung.whole.cavity_count}
+    counts = {
+        name: lung.whole.cavity_count for name, lung in named_lungs(measurements).items() if lung.whole.cavity_count
+    }
     if not (total := sum(counts.values())):
         return
     cavities = [lesion for lesion in measurements.lesions if lesion.kind == "cavity"]
@@ -68,13 +68,14 @@ def _involvement(measurements: Measurements) -> tuple[list[str], list[str]]:
     involved, quiet = [], {}
     for side, lung in sorted(measurements.sides.items(), key=lambda item: (-item[1].whole.involved_pct, item[0])):
         name, focus = SIDE_NAMES[side], _focus(measurements, side)
+        already_named = lung.volume_loss or is_compressed(lung) or lung.whole.cavity_count
         if lung.whole.involved_pct >= TRIVIAL_PCT:
             involved.append(_extent(name, lung) + _largest_solid(measurements, side))
-        elif focus and (lung.volume_loss or lung.whole.cavity_count):
+        elif focus and already_named:
             involved.append(f"The {name} lung also holds {focus}.")
         elif focus:
             involved.append(f"The {name} lung is nearly clear (under 1% involved), apart from {focus}.")
-        elif not lung.volume_loss and not lung.whole.cavity_count:
+        elif not already_named:
             quiet[name] = lung.whole.involved_pct == 0 and lung.whole.calcification_mm3 == 0
     if not quiet:
         return involved, []
@@ -98,7 +99,8 @@ def _largest_solid(measurements: Measurements, side: int) -> str:
     solid = lesions_of(measurements, side, "consolidation")
     if not solid or not is_notable(solid[0]):
         return ""
-    return f" Its {'largest ' if len(solid) > 1 else ''}solid opacity measures {spoken_length(solid[0].diameter_mm)}."
+    subject = "Its largest solid opacity" if len(solid) > 1 else "A solid opacity"
+    return f" {subject}, in the {solid[0].zone} zone, measures {spoken_length(solid[0].diameter_mm)}."
 
 
 def _focus(measurements: Measurements, side: int) -> str:
@@ -121,7 +123,7 @@ def _focal(lesion: Lesion) -> str:
 
 
 def _effusions(measurements: Measurements) -> Iterator[str]:
-    lungs = sorted(_named(measurements).items(), key=lambda item: -item[1].effusion_ml)
+    lungs = sorted(named_lungs(measurements).items(), key=lambda item: -item[1].effusion_ml)
     volumes = {
         name: spoken_size(lung.effusion_ml, "mL") for name, lung in lungs if lung.effusion_ml >= TRACE_EFFUSION_ML
     }
@@ -132,13 +134,13 @@ def _effusions(measurements: Measurements) -> Iterator[str]:
 
 
 def _calcification(measurements: Measurements) -> Iterator[str]:
-    names = [name for name, lung in _named(measurements).items() if lung.whole.calcification_mm3 >= SPECK_MM3]
+    names = [name for name, lung in named_lungs(measurements).items() if lung.whole.calcification_mm3 >= SPECK_MM3]
     if names:
         yield f"Calcification in {'both lungs' if len(names) == 2 else f'the {names[0]} lung'}."
 
 
 def _negatives(measurements: Measurements) -> Iterator[str]:
-    lungs = _named(measurements)
+    lungs = named_lungs(measurements)
     most_ml = max((lung.effusion_ml for lung in lungs.values()), default=0)
     absent = ["cavity"] * (not any(lung.whole.cavity_count for lung in lungs.values()))
     if most_ml < TRACE_EFFUSION_ML:

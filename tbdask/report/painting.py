@@ -35,7 +35,7 @@ def outlines_uri(view: View, findings: Findings, line_px: int) -> str:
     """Lines run just outside their regions, so that they hide none of a small lesion. The lung's is thinner."""
     pixels = np.zeros(view.size_px[::-1], np.uint8)
     for colour, (place, inside) in _regions(view, findings, margin_px=line_px):
-        width_px = line_px - 1 if _COLOURS[colour] == LUNG_COLOUR else line_px
+        width_px = line_px // 2 if _COLOURS[colour] == LUNG_COLOUR else line_px
         pixels[place][_grown(inside, width_px) & ~inside] = colour
     image = Image.fromarray(pixels)
     image.putpalette(_PALETTE.tobytes())

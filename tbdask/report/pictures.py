@@ -20,7 +20,7 @@ class _Finish(NamedTuple):
     line_px: int
 
 
-_KEY = _Finish(grey_px=512, quality=72, outlines_px=768, line_px=3)
+_KEY = _Finish(grey_px=512, quality=72, outlines_px=768, line_px=4)
 _STACK = _Finish(grey_px=416, quality=62, outlines_px=560, line_px=2)
 _THUMBNAIL_PX = 64
 _MOST_SLICES = 64

@@ -96,7 +96,7 @@ def coronal_mm(findings: Findings, block: Block) -> float:
     weights = np.ones(max(Tissue) + 1, np.uint8)
     weights[[0, Tissue.EFFUSION, Tissue.NODULES, Tissue.CAVITY]] = 0, 0, 4, 8
     disease = weights[findings.tissue[::2, :, ::2]].sum(axis=(0, 2))
-    score = np.where(lung >= 0.6 * lung.max(), disease + 0.02 * lung, 0)
+    score = np.where(lung >= 0.6 * lung.max(), disease + 0.005 * lung, 0)
     return float(positions_mm(findings.lungs.grid, CORONAL)[score.argmax()])
 
 

@@ -43,6 +43,11 @@ def findings(measurements: Measurements) -> list[Paragraph]:
     return [*lungs, Paragraph("Pleura", " ".join(_pleura(measurements)))]
 
 
+def named_lungs(measurements: Measurements) -> dict[str, Side]:
+    """Those that were found, the right first."""
+    return {name: measurements.sides[side] for side, name in SIDE_NAMES.items() if side in measurements.sides}
+
+
 def shares_pct(burden: Burden) -> dict[Kind, float]:
     """The share of each kind, the largest first."""
     shares: dict[Kind, float] = {
@@ -65,6 +70,11 @@ def worst_zone(lung: Side) -> Zone | None:
     zones = sorted(lung.zones, key=lambda zone: -lung.zones[zone].involved_pct)
     first_pct, second_pct, *_ = [*(lung.zones[zone].involved_pct for zone in zones), 0, 0]
     return zones[0] if first_pct >= max(_DOMINANCE * second_pct, TRIVIAL_PCT) else None
+
+
+def is_compressed(lung: Side) -> bool:
+    """Its side holds more fluid than lung, so what is left of it is never called clear."""
+    return lung.effusion_ml > lung.whole.lung_ml
 
 
 def _lung(measurements: Measurements, side: int) -> Iterator[str]:
@@ -104,10 +114,11 @@ def _extent(lung: Side) -> str:
             f"There is volume loss: only {volume} of lung was found, and the rest may be collapsed, opaque or resected."
         )
         return f"{loss} Of what was found, {involved}." if pct >= TRIVIAL_PCT else loss
+    opening = f"The lung {'is compressed by the effusion to' if is_compressed(lung) else 'measures'} {volume}"
     if pct > 0:
-        return f"The lung measures {volume}, of which {involved}."
-    is_clear = lung.whole.calcification_mm3 == 0 and not lung.whole.cavity_count
-    return f"The lung measures {volume}{' and is clear' if is_clear else ''}."
+        return f"{opening}, of which {involved}."
+    is_clear = lung.whole.calcification_mm3 == 0 and not lung.whole.cavity_count and not is_compressed(lung)
+    return f"{opening}{' and is clear' if is_clear else ''}."
 
 
 def _opacity(kind: Kind, pct: float, lesions: Sequence[Lesion]) -> str:
@@ -163,9 +174,15 @@ def _calcification(burden: Burden, foci: Sequence[Lesion]) -> str:
 
 
 def _pleura(measurements: Measurements) -> Iterator[str]:
-    fluid_ml = {
-        name: measurements.sides[side].effusion_ml for side, name in SIDE_NAMES.items() if side in measurements.sides
-    }
+    lungs = named_lungs(measurements)
+    # Fluid cannot be told from the collapsed lung beside it, so finding none there shows nothing.
+    doubtful = [name for name, lung in lungs.items() if lung.volume_loss and lung.effusion_ml < TRACE_EFFUSION_ML]
+    yield from _fluid({name: lung.effusion_ml for name, lung in lungs.items() if name not in doubtful})
+    yield from (f"Where the {name} lung has lost volume, an effusion cannot be excluded." for name in doubtful)
+    yield from (f"The {name} side was not assessed." for name in SIDE_NAMES.values() if name not in lungs)
+
+
+def _fluid(fluid_ml: dict[str, float]) -> Iterator[str]:
     if list(fluid_ml.values()) == [0, 0]:
         yield "No effusion on either side."
         return
@@ -179,7 +196,6 @@ def _pleura(measurements: Measurements) -> Iterator[str]:
             yield f"At most a trace of fluid on the {name} (under {spoken_size(TRACE_EFFUSION_ML, 'mL')})."
         else:
             yield f"No {name} effusion."
-    yield from (f"The {name} side was not assessed." for name in SIDE_NAMES.values() if name not in fluid_ml)
 
 
 def _largest_of(count: int) -> str:

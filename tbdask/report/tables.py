@@ -38,6 +38,8 @@ class LesionRow:
     side: str
     letter: str
     """Of the key slice that was chosen for it, if one was."""
+    z_mm: float
+    """Of that slice, or else of its centre."""
     printed: bool
 
 
@@ -55,10 +57,10 @@ def side_rows(measurements: Measurements) -> list[SideRows]:
 def lesion_rows(measurements: Measurements, pictures: Pictures) -> list[LesionRow]:
     """The cavities and the main other lesions: by side, then by kind, the largest first."""
     lesions = measurements.lesions
-    letters = {place: figure.letter for figure in figures(measurements, pictures) for place in figure.slice.lesions}
+    shown = {place: figure for figure in figures(measurements, pictures) for place in figure.slice.lesions}
     ranked = ranked_lesions(measurements)[:_MOST_LESIONS]
     printed = set(ranked[:_PRINTED_LESIONS])
-    rows = [_lesion_row(lesions[place], letters.get(place, ""), place in printed) for place in ranked]
+    rows = [_lesion_row(lesions[place], shown.get(place), place in printed) for place in ranked]
     return sorted(rows, key=lambda row: (row.lesion.side, list(STYLES).index(row.lesion.kind), -row.lesion.volume_ml))
 
 
@@ -89,6 +91,8 @@ def _zone_rows(name: str, lung: Side) -> list[ZoneRow]:
 
 
 def _zone_row(name: str, burden: Burden, effusion: str, volume_loss: bool) -> ZoneRow:
+    if not burden.lung_ml:  # a share of nothing is not 0
+        return ZoneRow(name, 0, ["No lung", *["–"] * 7, effusion])
     involved = "0" if volume_loss and burden.involved_pct < TRIVIAL_PCT else share(burden.involved_pct)
     cells = [
         size(burden.lung_ml),
@@ -102,8 +106,9 @@ def _zone_row(name: str, burden: Burden, effusion: str, volume_loss: bool) -> Zo
     return ZoneRow(name, burden.involved_pct, [UNKNOWN if volume_loss and cell == "0" else cell for cell in cells])
 
 
-def _lesion_row(lesion: Lesion, letter: str, printed: bool) -> LesionRow:
-    return LesionRow(lesion, STYLES[lesion.kind], _name(lesion), SIDE_NAMES[lesion.side], letter, printed)
+def _lesion_row(lesion: Lesion, figure: Figure | None, printed: bool) -> LesionRow:
+    letter, z_mm = (figure.letter, figure.slice.position_mm) if figure else ("", lesion.centre_mm[0])
+    return LesionRow(lesion, STYLES[lesion.kind], _name(lesion), SIDE_NAMES[lesion.side], letter, z_mm, printed)
 
 
 def _name(lesion: Lesion) -> str:

@@ -3,16 +3,14 @@
 const PLOT = { width: 320, height: 150, left: 46, right: 26, top: 12, bottom: 26 };
 const MOST_TIME_LABELS = 4;
 
+const isMeasured = (row) => Boolean(row.lungs);
 const courses = new Map(
-  [...patients]
-    .map(([patient, scans]) => [patient, scans.filter((row) => row.lungs)])
-    .filter(([, scans]) => scans.length > 1)
-    .sort(([a], [b]) => naturally(a, b)),
+  [...patients].filter(([, scans]) => scans.filter(isMeasured).length > 1).sort(([a], [b]) => naturally(a, b)),
 );
 
-/** The scans that have a place in time, the earliest first; none unless there are two time points to compare. */
+/** The measured scans that have a place in time, the earliest first; none unless there are two time points to compare. */
 function inOrder(scans) {
-  const ordered = scans.filter((row) => row.order !== null).sort((a, b) => a.order - b.order);
+  const ordered = scans.filter((row) => isMeasured(row) && row.order !== null).sort((a, b) => a.order - b.order);
   return ordered.length && ordered[0].order < ordered.at(-1).order ? ordered : [];
 }
 
@@ -83,9 +81,9 @@ function plot(measure, scans) {
     svg("text", { x: PLOT.left - 5, y: y(value) + 4, "text-anchor": "end" }, signed(value, "")),
   ]);
   const traces = measure.columns.map((column, index) => trace(column, scans, changes[index], x, y));
-  const title = { Timika: "Timika score, CT analogue", Involved: "Involved, percentage points" }[measure.name];
-  const frame = { viewBox: `0 0 ${PLOT.width} ${PLOT.height}`, role: "img", "aria-label": `Change: ${titleOf(measure)}` };
-  const caption = html("figcaption", {}, title ?? titleOf(measure));
+  const title = measure.name === "Timika" ? "Timika score, CT analogue" : titleOf(measure).replace("%", "percentage points");
+  const frame = { viewBox: `0 0 ${PLOT.width} ${PLOT.height}`, role: "img", "aria-label": `Change: ${title}` };
+  const caption = html("figcaption", {}, title);
   return html("figure", {}, caption, svg("svg", frame, ...axes, ...timeLabels(scans, x), ...traces));
 }
 
@@ -98,7 +96,7 @@ function showCourse(place) {
   byId("sides").hidden = !ordered.length;
   byId("unordered").hidden = !others.length;
   byId("unordered").textContent = ordered.length
-    ? "Scans whose place in time is not known are listed last, without a change."
+    ? "Scans that were not measured, or whose place in time is not known, are listed last, without a change."
     : "The order of this patient's scans is not known, so no change is shown.";
   byId("course").tBodies[0].replaceChildren(
     ...ordered.map((row, index) => courseRow(row, index ? ordered[0] : null)),

@@ -62,10 +62,11 @@ function timikaReading({ timika }) {
 
 // Each measure has one column per side, or a single one.
 const measures = [
-  { name: "Timika", unit: "", columns: [{ name: "CT analogue", side: "", read: timikaReading }] },
-  ...cohort.measures.map(({ name, unit }, place) => ({
+  { name: "Timika", unit: "", listed: true, columns: [{ name: "CT analogue", side: "", read: timikaReading }] },
+  ...cohort.measures.map(({ name, unit, listed }, place) => ({
     name,
     unit,
+    listed,
     columns: ["right", "left"].map((side, index) => ({
       name: side[0].toUpperCase(),
       side,

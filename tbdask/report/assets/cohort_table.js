@@ -86,7 +86,7 @@ function probabilityReading(row, place) {
 }
 
 function columnGroups() {
-  const measured = (rows.some((row) => row.lungs) ? measures : []).map((measure) => ({
+  const measured = (rows.some((row) => row.lungs) ? measures.filter(({ listed }) => listed) : []).map((measure) => ({
     name: titleOf(measure),
     columns: measure.columns.map(({ name, side, read }, index) =>
       readingColumn(name, `${measure.name}, ${side || name}`, read, index ? "" : "first"),
