@@ -18,7 +18,9 @@ def burden(lung_ml=2000.0, solid=0.0, glass=0.0, nodules=0.0, cavities=0, cavity
 def side(lung_ml=2000.0, *, zone=None, effusion_ml=0.0, volume_loss=False, **disease):
     """With `zone`, all the disease lies there."""
     dense = {name: 3 * value if name in ("solid", "glass", "nodules") else value for name, value in disease.items()}
-    zones = {each: burden(lung_ml / 3, **(disease if zone is None else dense if each == zone else {})) for each in ZONES}
+    zones = {
+        each: burden(lung_ml / 3, **(disease if zone is None else dense if each == zone else {})) for each in ZONES
+    }
     return Side(burden(lung_ml, **disease), zones, effusion_ml, volume_loss)
 
 
