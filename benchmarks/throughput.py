@@ -28,7 +28,8 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 
 def anatomies(scans: Path, masks: Path | None, work: Path) -> list[tuple[Path, Path]]:
     """Each scan with a mask. This run also leaves the kernels compiled."""
-    subprocess.run([*TBDASK, "run", scans, "--out", work / "first", *(["--masks", masks] if masks else [])], check=True)
+    options = "--out", work / "first", "--features", "graph", *(["--masks", masks] if masks else [])
+    subprocess.run([*TBDASK, "run", scans, *options], check=True)
     subprocess.run([*TBDASK, "export", work / "first", "--what", "masks", "--to", work / "given"], check=True)
     return [(scans / mask.name, mask) for mask in sorted((work / "given").iterdir())]
 

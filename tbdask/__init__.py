@@ -1,4 +1,4 @@
-"""Lung-graph descriptors and validated models for cohorts of chest CTs."""
+"""Measured findings, reports, lung-graph descriptors and validated models for cohorts of chest CTs."""
 
 from tbdask.api import export, open, run
 from tbdask.errors import UsageError

@@ -17,6 +17,9 @@ class Settings(TypedDict, total=False):
     """The keys of a job file."""
 
     masks: AnyPath | None
+    trust_masks: bool
+    segmenter: str
+    lungmask_weights: AnyPath | None
     labels: AnyPath | None
     model: AnyPath | None
     targets: Sequence[str] | None
@@ -49,7 +52,8 @@ def run(
     from tbdask.pipeline.run import run_job
 
     resolved = Job.load(_path(job) if job else None, **settings)
-    return open(run_job(_path(scans), _path(out), resolved, client=client, prune=prune, quiet=quiet).root)
+    run_job(_path(scans), _path(out), resolved, client=client, prune=prune, quiet=quiet)
+    return open(out)
 
 
 def open(out: AnyPath) -> "Results":
@@ -61,7 +65,7 @@ def open(out: AnyPath) -> "Results":
 
 
 def export(out: AnyPath, what: str, to: AnyPath, *, overwrite: bool = False) -> list[Path]:
-    """Write "masks", "supervoxels" or "graphs" as `tbdask export` does, and return the files."""
+    """Write `what`, such as "masks" or "lesions", as `tbdask export` does, and return each scan's file."""
     from tbdask.pipeline.export import export_results
     from tbdask.store.folder import OutputFolder
 

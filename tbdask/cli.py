@@ -13,7 +13,7 @@ from tbdask import __version__
 from tbdask.errors import UsageError
 
 if TYPE_CHECKING:
-    from tbdask.store.folder import OutputFolder
+    from tbdask.store.summary import Summary
 
 SOME_FAILED, NOT_STARTED = 1, 2
 
@@ -25,6 +25,8 @@ Workers = Annotated[int | None, Option(help="Local processes. Default: what the 
 
 class Exportable(StrEnum):
     masks = "masks"
+    measured_lungs = "measured-lungs"
+    lesions = "lesions"
     supervoxels = "supervoxels"
     graphs = "graphs"
 
@@ -39,20 +41,27 @@ def _print_version(asked: bool) -> None:
 def _overview(
     version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Lung-graph descriptors and validated models for cohorts of chest CTs. Research software, not a medical device."""
+    """Findings, reports, descriptors and models for cohorts of chest CTs. Research software, not a medical device."""
 
 
 @app.command()
 def run(
-    scans: Annotated[Path, Argument(metavar="SCANS", help="A folder of NIfTI scans, or one scan.")],
+    scans: Annotated[Path, Argument(metavar="SCANS", help="A folder of NIfTI scans, one scan, or a manifest.")],
     out: Annotated[Path, Option(help="The output folder: new, empty, or from an earlier run.")],
     masks: Annotated[Path | None, Option(help="Lung masks, matched by name. Scans without one are segmented.")] = None,
+    trust_masks: Annotated[
+        bool | None, Option(help="Measure findings in given masks as they are, without adding the disease left out.")
+    ] = None,
+    segmenter: Annotated[
+        str | None, Option(metavar="NAME", help="For scans without a mask: builtin or lungmask.")
+    ] = None,
+    lungmask_weights: Annotated[Path | None, Option(help="The weights file for --segmenter lungmask.")] = None,
     labels: Annotated[Path | None, Option(help="A CSV or Excel table to train and evaluate on.")] = None,
     targets: Annotated[str | None, Option(metavar="LIST", help="The table's columns to predict.")] = None,
     group: Annotated[str | None, Option(metavar="COLUMN", help="The table's column of patients.")] = None,
     model: Annotated[Path | None, Option(help="Predict with OUT/model of an earlier run, and its settings.")] = None,
     job: Annotated[Path | None, Option(help="Settings as TOML. Flags override them.")] = None,
-    features: Annotated[str | None, Option(metavar="LIST", help="Features to compute: graph.")] = None,
+    features: Annotated[str | None, Option(metavar="LIST", help="Any of graph and findings. Default: both.")] = None,
     models: Annotated[str | None, Option(metavar="LIST", help="Models to train: svm.")] = None,
     orientation: Annotated[str | None, Option(help="Axes, such as LPS, of scans whose headers give none.")] = None,
     workers: Workers = None,
@@ -65,6 +74,9 @@ def run(
     settings = Job.load(
         job,
         masks=masks,
+        trust_masks=trust_masks,
+        segmenter=segmenter,
+        lungmask_weights=lungmask_weights,
         labels=labels,
         targets=targets,
         group=group,
@@ -108,16 +120,17 @@ def export(
     to: Annotated[Path, Option(help="The folder to write, one file to a scan.")],
     overwrite: Annotated[bool, Option("--overwrite", help="Replace files that hold something else.")] = False,
 ) -> None:
-    """Write masks, supervoxels or graphs for other tools."""
+    """Write masks, lesions, supervoxels or graphs for other tools."""
     from tbdask.pipeline.export import export_results
     from tbdask.store.folder import OutputFolder
 
-    written = export_results(OutputFolder.open(out), what, to, overwrite=overwrite)
-    print(f"Wrote the {what} of {len(written)} scans to {to}")
+    folder = OutputFolder.open(out)
+    written = export_results(folder, what, to, overwrite=overwrite)
+    print(f"Wrote the {what} of {len(written)} of {len(folder.members())} scans to {to}")
 
 
-def _exit_by_outcome(folder: "OutputFolder") -> None:
-    if any(summary.status == "failed" for summary in folder.summaries()):
+def _exit_by_outcome(summaries: "list[Summary]") -> None:
+    if any(summary.status == "failed" for summary in summaries):
         raise typer.Exit(SOME_FAILED)
 
 

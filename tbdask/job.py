@@ -1,6 +1,7 @@
 """A run's settings: from a TOML file, overridden by flags or keywords."""
 
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,7 +10,10 @@ from pydantic_core import ErrorDetails
 
 from tbdask.errors import UsageError
 
-_PATHS = ("masks", "labels", "model")
+_PATHS = ("masks", "labels", "model", "lungmask_weights")
+
+FEATURE_SETTINGS = {"graph": "graph", "findings": "trust_masks"}  # the setting that belongs to each feature
+MODEL_FEATURES = {"svm": ("graph",)}  # what each model learns from
 
 
 def _listed(value: object) -> object:
@@ -21,7 +25,7 @@ def _lower(value: object) -> object:
 
 
 _Listed = BeforeValidator(_listed), Field(min_length=1)
-Feature = Annotated[Literal["graph"], BeforeValidator(_lower)]
+Feature = Annotated[Literal["graph", "findings"], BeforeValidator(_lower)]
 ModelName = Annotated[Literal["svm"], BeforeValidator(_lower)]
 
 
@@ -37,12 +41,15 @@ class Job(BaseModel, frozen=True, extra="forbid"):
     """docs/settings.md describes each setting."""
 
     masks: Path | None = None
+    trust_masks: bool = False
+    segmenter: Annotated[Literal["builtin", "lungmask"], BeforeValidator(_lower)] = "builtin"
+    lungmask_weights: Path | None = None
     labels: Path | None = None
     model: Path | None = None
     targets: Annotated[tuple[str, ...], *_Listed] | None = None
     group: str | None = None
     orientation: str | None = None
-    features: Annotated[tuple[Feature, ...], *_Listed] = ("graph",)
+    features: Annotated[tuple[Feature, ...], *_Listed] = ("graph", "findings")
     models: Annotated[tuple[ModelName, ...], *_Listed] = ("svm",)
     folds: int = Field(default=5, ge=2, le=100)
     seed: int = Field(default=0, ge=0, lt=2**32)
@@ -58,11 +65,31 @@ class Job(BaseModel, frozen=True, extra="forbid"):
             job = cls.model_validate((_read(file) if file else {}) | given)
         except ValidationError as error:
             raise UsageError(_explain(error.errors()[0], given, file)) from None
-        if job.labels and job.model:
-            raise UsageError("Give --labels to train a model or --model to use one, not both.")
-        if not job.labels and (job.targets or job.group):
-            raise UsageError("--targets and --group name columns of a label table. Give that table with --labels.")
+        job._check_together()
         return job
+
+    def keeping_idle_settings(self, earlier: Mapping[str, object]) -> "Job":
+        """A feature that is not asked for keeps the last run's settings, so that its results stay current."""
+        idle = {name for feature, name in FEATURE_SETTINGS.items() if feature not in self.features}
+        kept = (idle - self.model_fields_set) & earlier.keys()
+        return Job.model_validate(dict(self) | {name: earlier[name] for name in kept})
+
+    def _check_together(self) -> None:
+        if self.labels and self.model:
+            raise UsageError("Give --labels to train a model or --model to use one, not both.")
+        if not self.labels and (self.targets or self.group):
+            raise UsageError("--targets and --group name columns of a label table. Give that table with --labels.")
+        if self.lungmask_weights and self.segmenter != "lungmask":
+            raise UsageError("--lungmask-weights would not be used. Give --segmenter lungmask too, or leave it out.")
+        for model in self.models if self.labels else ():
+            self.require_features(model)
+
+    def require_features(self, model: str) -> None:
+        if lacking := [feature for feature in MODEL_FEATURES[model] if feature not in self.features]:
+            raise UsageError(
+                f"The model {model} learns from {' and '.join(lacking)}, which --features leaves out. "
+                f"Give --features {','.join((*lacking, *self.features))}."
+            )
 
 
 def _read(file: Path) -> dict[str, Any]:

@@ -27,7 +27,8 @@ def as_in_a_terminal():
 def test_demo(tmp_path):
     done = call("demo", "--out", tmp_path / "demo", "--scans", 12, "--workers", 2)
     assert done.returncode == 0
-    assert str(tmp_path / "demo") in done.stderr.splitlines()[-1]
+    assert done.stderr.splitlines()[-1].endswith(str(tmp_path / "demo" / "index.html"))
+    assert len(list((tmp_path / "demo" / "reports").iterdir())) == 12
     assert pd.read_csv(tmp_path / "demo" / "predictions.csv").shape == (12, 3)
 
 
@@ -48,6 +49,7 @@ def test_run_status_and_export_with_one_bad_scan(client, tmp_path):
     ("arguments", "message"),
     [
         (("--features", "colour"), "cannot be 'colour'"),
+        (("--segmenter", "lungmask"), "lungmask needs"),
         (("--masks", "absent"), "does not exist"),
         (("--labels", "absent.csv"), "absent.csv"),
         (("--model", "absent"), "no model in absent"),
@@ -67,7 +69,7 @@ def test_a_mistake_starts_nothing(tmp_path, arguments, message):
 def test_a_stopped_run_resumes_without_redoing_a_stage(client, tmp_path, stop):
     scans, out = write_cohort(tmp_path, 8), tmp_path / "out"
     with psutil.Popen(
-        [*COMMAND, "run", scans, "--out", out, "--workers", "2"],
+        [*COMMAND, "run", scans, "--out", out, "--workers", "2", "--features", "graph"],
         stderr=subprocess.PIPE,
         text=True,
         process_group=0,
@@ -83,11 +85,14 @@ def test_a_stopped_run_resumes_without_redoing_a_stage(client, tmp_path, stop):
             worker.kill()
     assert stop == signal.SIGKILL or ("Run the same command again" in said and "Traceback" not in said)
     assert {"done", "waiting"} == set(tbdask.open(out).scans.status)
+    assert "s7" in (out / "index.html").read_text(encoding="utf-8")
     before = records(out)
-    tbdask.run(scans, out, client=client, quiet=True)
+    tbdask.run(scans, out, client=client, quiet=True, features="graph")
     assert not redone(out, before) & before.keys()
     assert set(statuses(out).values()) == {"done"}
-    assert_same_tables(out, tbdask.run(scans, tmp_path / "undisturbed", client=client, quiet=True).path)
+    assert_same_tables(
+        out, tbdask.run(scans, tmp_path / "undisturbed", client=client, quiet=True, features="graph").path
+    )
 
 
 def test_a_script_needs_no_main_guard(tmp_path):

@@ -29,6 +29,8 @@ def test_flags_override_the_file_and_its_paths_are_relative_to_it(tmp_path):
         ("seed = = 1", "not valid TOML.*line 1"),
         ('labels = "a"\nmodel = "b"', "not both"),
         ('targets = ["a"]', "--labels"),
+        ('labels = "a"\nfeatures = "findings"', "svm learns from graph.*--features graph,findings"),
+        ('lungmask_weights = "a.pth"', "Give --segmenter lungmask too"),
     ],
 )
 def test_mistakes_are_named(tmp_path, text, message):
@@ -43,7 +45,7 @@ def test_the_default_job_file_states_the_defaults():
 
 @pytest.mark.parametrize("file", sorted(JOBS.glob("*.toml")), ids=lambda file: file.name)
 def test_job_files_load(file):
-    assert Job.load(file, labels="labels.csv").features == ("graph",)
+    assert Job.load(file, labels="labels.csv").features[0] == "graph"
 
 
 def test_python_and_the_manual_offer_every_setting():

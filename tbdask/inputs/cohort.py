@@ -1,19 +1,23 @@
-"""Find a cohort's scans and masks by their names."""
+"""Find a cohort's scans and masks by their names, or from a manifest."""
 
 import os
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tbdask.errors import UsageError, some
-from tbdask.inputs.files import Listing, bare, fold, list_images
+from tbdask.inputs.files import Listing, bare, fold, is_sheet, list_images
 from tbdask.inputs.ids import assign_ids
 from tbdask.inputs.matching import MASK_SUFFIX, match_masks
+
+if TYPE_CHECKING:
+    from tbdask.inputs.manifest import Entry
 
 
 @dataclass(frozen=True)
 class ScanFiles:
-    """One scan. `name` is its POSIX path below SCANS; the paths are absolute."""
+    """One scan. `name` is its POSIX path below SCANS, or in the manifest; the paths are absolute."""
 
     id: str
     name: str
@@ -27,7 +31,9 @@ class Cohort:
 
     scans: tuple[ScanFiles, ...]
     notes: tuple[str, ...]
-    unreadable: tuple[str, ...]  # folders and links below SCANS that may hide more scans
+    unreadable: tuple[str, ...] = ()  # folders and links below SCANS that may hide more scans
+    patients: Mapping[str, str] = field(default_factory=dict)  # by scan, as far as a manifest names them
+    timepoints: Mapping[str, str] = field(default_factory=dict)
 
 
 def find_scans(
@@ -37,25 +43,77 @@ def find_scans(
     known: Mapping[str, str],
     holds: Callable[[Path, str], bool],
     ignore: Path | None,
+    reserved: Collection[str] = (),
 ) -> Cohort:
-    """The scans in a folder and below it, or one file, with their masks; or UsageError.
+    """The scans in a folder and below it, in a manifest, or one file, with their masks; or UsageError.
 
     `known` maps names to the ids that earlier runs gave, and `holds(path, id)` says whether a file that seems to
-    have moved has that scan's content. `ignore` is the output folder.
+    have moved has that scan's content. `ignore` is the output folder. No new scan is given a `reserved` id.
     """
+    if is_sheet(scans):
+        return _listed_scans(scans, masks, known, holds, ignore, reserved)
     found = _list(scans, "SCANS", skip=(masks, ignore))
     offered = _list(masks, "--masks", skip=(ignore,)) if masks else Listing()
     beside = _masks_among(found.images, offered.images) if scans.is_dir() else set()
     paths = {name: path for name, path in found.images.items() if name not in beside}
     notes = _left_out(found) + (_left_out(offered) if masks != scans else [])
     if not paths:
-        raise UsageError(" ".join([f"No scans found in {scans}: give .nii or .nii.gz files.", *notes]))
-    ids = assign_ids(paths, known, lambda name, scan: holds(paths[name], scan))
+        raise UsageError(" ".join([f"No scans found in {scans}: give .nii or .nii.gz files, or a manifest.", *notes]))
+    ids = assign_ids(paths, known, lambda name, scan: holds(paths[name], scan), reserved)
     mask_paths, mask_notes = _find_masks(masks, _without(offered.images, paths), ids) if masks else ({}, [])
     unused = _without({name: found.images[name] for name in beside}, offered.images)
     notes += mask_notes + _note("Left out as masks, which only --masks uses", unused)
     files = (ScanFiles(ids[name], name, path, mask_paths.get(name)) for name, path in paths.items())
-    return Cohort(tuple(sorted(files, key=lambda scan: scan.id)), tuple(notes), tuple(found.unreadable))
+    return Cohort(_by_id(files), tuple(notes), tuple(found.unreadable))
+
+
+def _listed_scans(
+    manifest: Path,
+    masks: Path | None,
+    known: Mapping[str, str],
+    holds: Callable[[Path, str], bool],
+    ignore: Path | None,
+    reserved: Collection[str],
+) -> Cohort:
+    from tbdask.inputs.manifest import read_manifest  # pandas is slow to import, and a folder does not need it
+
+    entries, notes = read_manifest(manifest)
+    paths = {entry.name: entry.path for entry in entries}
+    _check_ids(manifest, entries, {*known.values(), *reserved})
+    ids = {entry.name: entry.scan for entry in entries if entry.scan}
+    taken = set(ids.values())
+    ids |= assign_ids(
+        [name for name in paths if name not in ids],
+        {name: scan for name, scan in known.items() if scan not in taken},
+        lambda name, scan: paths[name].is_file() and holds(paths[name], scan),
+        {*taken, *reserved},
+    )
+    mask_paths = {entry.name: entry.mask for entry in entries if entry.mask}
+    if masks and (maskless := {name: scan for name, scan in ids.items() if name not in mask_paths}):
+        offered = _without(_list(masks, "--masks", skip=(ignore,)).images, paths)
+        matched, mask_notes = _find_masks(masks, _without(offered, mask_paths) or offered, maskless)
+        mask_paths, notes = mask_paths | matched, notes + mask_notes
+    return Cohort(
+        _by_id(ScanFiles(ids[name], name, path, mask_paths.get(name)) for name, path in paths.items()),
+        tuple(notes),
+        patients={ids[entry.name]: entry.patient for entry in entries if entry.patient},
+        timepoints={ids[entry.name]: entry.timepoint for entry in entries if entry.timepoint},
+    )
+
+
+def _check_ids(manifest: Path, entries: "list[Entry]", earlier: Collection[str]) -> None:
+    """Many file systems would store two such scans in one place."""
+    spellings = {fold(scan): scan for scan in earlier}
+    for entry in entries:
+        if (other := spellings.get(fold(entry.scan), entry.scan)) != entry.scan:
+            raise UsageError(
+                f"{manifest}: row {entry.row} gives the id '{entry.scan}', but the output folder has a scan "
+                f"'{other}'. Spell it that way, or choose an id that differs in more than letter case."
+            )
+
+
+def _by_id(files: Iterable[ScanFiles]) -> tuple[ScanFiles, ...]:
+    return tuple(sorted(files, key=lambda scan: scan.id))
 
 
 def _list(root: Path, role: str, skip: Collection[Path | None]) -> Listing:

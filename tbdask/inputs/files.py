@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from unicodedata import normalize
 
+WORKBOOKS, UNREAD_SHEETS = (".xlsx", ".xlsm"), (".xls", ".ods", ".numbers")
+
+_SHEETS = (".csv", ".tsv", ".txt", *WORKBOOKS, *UNREAD_SHEETS)
 _NIFTI = (".nii.gz", ".nii")
 _OTHER_IMAGES = (".dcm", ".ima", "dicomdir", ".nrrd", ".nhdr", ".mha", ".mhd", ".hdr", ".hdr.gz", ".mgz", ".nii.bz2")
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".7z", ".rar")
@@ -33,6 +36,10 @@ def list_images(root: Path, skip: Collection[Path] = ()) -> Listing:
         elif not path.exists():  # a link to a folder that is offline
             listing.unreadable.append(str(path))
     return listing
+
+
+def is_sheet(path: Path) -> bool:
+    return path.suffix.lower() in _SHEETS and not path.is_dir()
 
 
 def bare(name: str) -> PurePosixPath:

@@ -9,11 +9,13 @@ from pathlib import PurePosixPath
 from tbdask.inputs.files import bare, fold
 
 _MAX_ID_BYTES = 200  # File names end at 255, and a number and an extension may follow.
-_UNSAFE = re.compile(r"^\.|[\\\x00-\x1f\x7f\ud800-\udfff]")  # Surrogates stand for bytes that are not UTF-8.
+_UNSAFE = re.compile(r"^\.|[/\\\x00-\x1f\x7f\ud800-\udfff]")  # Surrogates stand for bytes that are not UTF-8.
 
 
-def assign_ids(names: Collection[str], known: Mapping[str, str], holds: Callable[[str, str], bool]) -> dict[str, str]:
-    """An id for each name. `known` holds those of earlier runs, which are never given to another scan.
+def assign_ids(
+    names: Collection[str], known: Mapping[str, str], holds: Callable[[str, str], bool], reserved: Collection[str] = ()
+) -> dict[str, str]:
+    """An id for each name. Those of earlier runs, `known` by name, never go to another scan, nor do the `reserved`.
 
     `holds(name, id)` says whether a file has the content that the id stood for.
     """
@@ -25,7 +27,11 @@ def assign_ids(names: Collection[str], known: Mapping[str, str], holds: Callable
         gone = {name: scan_id for name, scan_id in known.items() if scan_id not in taken}
         heirs = _inherit([name for name in names if name not in ids], gone, same_scan)
         ids |= {name: scan_id for name, scan_id in heirs.items() if same_scan is _recompressed or holds(name, scan_id)}
-    return ids | _fresh_ids(names, ids, {fold(scan_id) for scan_id in known.values()})
+    return ids | _fresh_ids(names, ids, {fold(scan_id) for scan_id in (*known.values(), *reserved)})
+
+
+def is_safe(scan_id: str) -> bool:
+    return scan_id == _safe(scan_id)
 
 
 def _inherit(
@@ -59,7 +65,8 @@ def _fresh_ids(names: Collection[str], ids: Mapping[str, str], taken: set[str]) 
     clashes = {name: uses[fold(stem)] > 1 or fold(stem) in taken for name, stem in stems.items() if name not in ids}
     fresh = {}
     for name in sorted(clashes, key=lambda name: (clashes[name], name)):  # Plain names choose first.
-        wanted = _safe("_".join(bare(name).parts)) if clashes[name] else stems[name]
+        parts = (part for part in bare(name).parts if part not in {"/", ".."})  # a manifest's path may have these
+        wanted = _safe("_".join(parts)) if clashes[name] else stems[name]
         choices = chain([wanted], (f"{wanted}_{number}" for number in count(2)))
         fresh[name] = next(choice for choice in choices if fold(choice) not in taken)
         taken.add(fold(fresh[name]))

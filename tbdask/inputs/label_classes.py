@@ -34,6 +34,10 @@ def holds_classes(classes: pd.Series) -> bool:
     return len(names) <= (2 if fractions else most)
 
 
+def yes_or_no(cell: str) -> bool | None:
+    return _POSITIVE_OF.get(_plain(cell).casefold())
+
+
 def _plain(cell: str) -> str:
     """`1.0`, `1,0` and `01` are `1`; `yes.` and full-width letters are `yes`."""
     text = unicodedata.normalize("NFKC", cell).removesuffix(".")

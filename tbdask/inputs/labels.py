@@ -1,22 +1,23 @@
 """A label table, joined to the cohort's scans."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
 from tbdask.errors import UsageError, some
+from tbdask.inputs.headings import timepoint_heading
 from tbdask.inputs.label_classes import holds_classes, to_classes
 from tbdask.inputs.label_columns import id_position, is_key_heading, patient_column, target_columns
 from tbdask.inputs.label_ids import match_scans
 from tbdask.inputs.sheets import read_sheet
-from tbdask.inputs.spelling import is_missing, name_key
+from tbdask.inputs.spelling import is_missing, one_spelling
 
 
 @dataclass(frozen=True)
 class Labels:
-    """What a table says about the scans that have a row in it. Both members are indexed by scan, in order.
+    """What a table says about the scans that have a row in it. All members are indexed by scan, in order.
 
     `targets` has an ordered categorical of class names per label, with NaN where the cell is empty. Of two classes,
     the second is the positive one. `notes` are sentences for the user.
@@ -25,31 +26,48 @@ class Labels:
     targets: pd.DataFrame
     patients: pd.Series
     notes: tuple[str, ...] = ()
+    timepoints: Mapping[str, str] = field(default_factory=dict)
 
 
 def read_labels(
-    path: Path, scans: Sequence[str], *, targets: Sequence[str] | None = None, group: str | None = None
+    path: Path,
+    scans: Sequence[str],
+    *,
+    targets: Sequence[str] | None = None,
+    group: str | None = None,
+    patients: Mapping[str, str] | None = None,
 ) -> Labels:
-    """Read a CSV or .xlsx table about the scans with these ids. `targets` and `group` name columns."""
+    """Read a CSV or .xlsx table about the scans with these ids. `targets` and `group` name columns.
+
+    `patients` are those that a manifest names, by scan.
+    """
     table = read_sheet(path, is_key_heading)
     try:
-        return _interpret(table, scans, targets, group)
+        return _interpret(table, scans, targets, group, patients or {})
     except UsageError as fault:
         raise UsageError(f"{path}: {fault}") from None
 
 
-def _interpret(table: pd.DataFrame, scans: Sequence[str], targets: Sequence[str] | None, group: str | None) -> Labels:
+def _interpret(
+    table: pd.DataFrame,
+    scans: Sequence[str],
+    targets: Sequence[str] | None,
+    group: str | None,
+    listed: Mapping[str, str],
+) -> Labels:
     ids = table.iloc[:, id_position(table, scans)]
     matches = _matches(ids, scans)
     rows, scan_of_row = table.loc[matches.index], matches["scan"]
     group = patient_column(table, group)
     classes = _classes(rows[target_columns(rows, targets, keys=[ids.name, group])])
-    patients, patient_notes = _patients(rows, group, scan_of_row, labelled=classes.notna().any(axis=1))
-    notes = (*_match_notes(ids, matches, scans), *patient_notes, *_class_notes(classes))
+    patients, patient_notes = _patients(rows, group, scan_of_row, classes.notna().any(axis=1), listed)
+    timepoints, timepoint_notes = _timepoints(rows.drop(columns=classes.columns), scan_of_row)
+    notes = (*_match_notes(ids, matches, scans), *patient_notes, *timepoint_notes, *_class_notes(classes))
     return Labels(
         pd.DataFrame({label: _per_scan(column, scan_of_row) for label, column in classes.items()}),
         _fill_with_ids(_per_scan(patients, scan_of_row)),
         notes,
+        timepoints,
     )
 
 
@@ -85,22 +103,30 @@ def _classes(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def _patients(
-    rows: pd.DataFrame, group: str | None, scan_of_row: pd.Series, labelled: pd.Series
+    rows: pd.DataFrame, group: str | None, scan_of_row: pd.Series, labelled: pd.Series, listed: Mapping[str, str]
 ) -> tuple[pd.Series, list[str]]:
     """Each row's patient, and notes. Spellings that may be one patient are joined: splitting one would leak."""
-    if group is None:
+    if group is None and not listed:
         return scan_of_row, ["Each scan counts as its own patient. If some share one, name that column with --group."]
-    blank = rows[group].map(is_missing)
-    if (blank & labelled).any():
+    cells = rows[group][~rows[group].map(is_missing)] if group else pd.Series(dtype=object)
+    spellings, joined = one_spelling(cells)
+    patients = cells.map(spellings).reindex(rows.index).astype(object).fillna(scan_of_row.map(listed))
+    if len(blank := rows.index[patients.isna() & labelled]):
+        fault = f"column '{group}' has no patient in" if group else "the manifest has no patient for the scan in"
         raise UsageError(
-            f"column '{group}' has no patient in row {some(rows.index[blank & labelled])}. "
-            "Fill in every row, so that no patient is both trained and tested on."
+            f"{fault} row {some(blank)}. Fill in every row, so that no patient is both trained and tested on."
         )
-    cells = rows[group][~blank]
-    spellings = cells.groupby(cells.map(name_key)).unique().map(sorted)
-    joined = [" = ".join(names) for names in spellings if len(names) > 1]
-    patients = cells.map({name: names[0] for names in spellings for name in names}).reindex(rows.index)
     return patients, [f"These spellings in '{group}' count as one patient: {some(joined)}."] if joined else []
+
+
+def _timepoints(rows: pd.DataFrame, scan_of_row: pd.Series) -> tuple[dict[str, str], list[str]]:
+    """By scan, and notes."""
+    headings = list(rows.columns)
+    if not (heading := timepoint_heading(headings)):
+        return {}, []
+    cells = rows.iloc[:, headings.index(heading)]
+    timepoints = _per_scan(cells.mask(cells.map(is_missing)), scan_of_row).dropna()
+    return timepoints.to_dict(), [f"Column '{heading}' gives the time points."]
 
 
 def _per_scan(column: pd.Series, scan_of_row: pd.Series) -> pd.Series:

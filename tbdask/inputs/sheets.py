@@ -13,6 +13,7 @@ import openpyxl
 import pandas as pd
 
 from tbdask.errors import UsageError
+from tbdask.inputs.files import UNREAD_SHEETS, WORKBOOKS
 
 Rows = list[list[str]]
 
@@ -20,28 +21,28 @@ _DELIMITERS = "\t;,"  # the comma is last, since it is also a decimal mark
 _INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff\x1a]")
 
 
-def read_sheet(path: Path, is_key_heading: Callable[[str], bool]) -> pd.DataFrame:
+def read_sheet(path: Path, is_key_heading: Callable[[str], bool], least_columns: int = 2) -> pd.DataFrame:
     """The cells below the header, trimmed, and indexed by the row numbers that a spreadsheet shows.
 
     `is_key_heading` knows headings that the table is likely to have. They tell the header from titles above it,
     and the table from a workbook's other sheets. A column without a heading is named by the empty string.
     """
-    sheets = [[[_tidy(cell) for cell in row] for row in sheet] for sheet in _read_cells(path)]
-    headed = [(rows, top) for rows in sheets if (top := _known_header(rows, is_key_heading)) is not None]
-    headed += [(rows, top) for rows in sheets if (top := _first_wide_row(rows)) is not None]
+    sheets = [[[tidy(cell) for cell in row] for row in sheet] for sheet in _read_cells(path)]
+    headed = [(rows, top) for rows in sheets if (top := _known_header(rows, is_key_heading, least_columns)) is not None]
+    headed += [(rows, top) for rows in sheets if (top := _first_wide_row(rows, least_columns)) is not None]
     if not headed:
         raise UsageError(
-            f"{path} holds no table. It needs a header and a row per scan, with at least two columns, "
+            f"{path} holds no table. It needs a header and a row per scan, in columns that are "
             "separated by commas, semicolons or tabs."
         )
     return _table(path, *headed[0])
 
 
 def _read_cells(path: Path) -> list[Rows]:
-    if path.suffix.lower() in {".xls", ".ods", ".numbers"}:
+    if path.suffix.lower() in UNREAD_SHEETS:
         raise UsageError(f"{path} is in a format that tbdask does not read. Save it as .xlsx or as CSV UTF-8.")
     try:
-        return _read_workbook(path) if path.suffix.lower() in {".xlsx", ".xlsm"} else [_read_csv(path)]
+        return _read_workbook(path) if path.suffix.lower() in WORKBOOKS else [_read_csv(path)]
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror or error}. Give a CSV or .xlsx file.") from error
 
@@ -71,7 +72,7 @@ def _read_workbook(path: Path) -> list[Rows]:
         ) from error
     sheets = []
     for sheet in (sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"):
-        rows = [["" if value is None else str(value) for value in row] for row in sheet.values]
+        rows = [[_text(value) for value in row] for row in sheet.values]
         for merged in sheet.merged_cells.ranges:  # such as one patient's cell beside all of their scans
             for row in rows[merged.min_row : merged.max_row]:
                 row[merged.min_col - 1] = rows[merged.min_row - 1][merged.min_col - 1]
@@ -79,7 +80,12 @@ def _read_workbook(path: Path) -> list[Rows]:
     return sheets
 
 
-def _tidy(cell: str) -> str:
+def _text(value: object) -> str:
+    """Excel holds a date as its midnight."""
+    return "" if value is None else str(value).removesuffix(" 00:00:00")
+
+
+def tidy(cell: str) -> str:
     return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", cell)).split())
 
 
@@ -87,14 +93,14 @@ def _filled(row: Sequence[str]) -> int:
     return sum(map(bool, row))
 
 
-def _known_header(rows: Rows, is_key_heading: Callable[[str], bool]) -> int | None:
+def _known_header(rows: Rows, is_key_heading: Callable[[str], bool], least_columns: int) -> int | None:
     """The first row that has a key heading and is not a short title such as "Subject: TB"."""
-    least = max(2, max(map(_filled, rows), default=0) / 2)
+    least = max(least_columns, max(map(_filled, rows), default=0) / 2)
     return next((n for n, row in enumerate(rows) if _filled(row) >= least and any(map(is_key_heading, row))), None)
 
 
-def _first_wide_row(rows: Rows) -> int | None:
-    least = max(2, max(map(_filled, rows), default=0) - 1)  # an index column has no heading
+def _first_wide_row(rows: Rows, least_columns: int) -> int | None:
+    least = max(least_columns, max(map(_filled, rows), default=0) - 1)  # an index column has no heading
     return next((n for n, row in enumerate(rows) if _filled(row) >= least), None)
 
 

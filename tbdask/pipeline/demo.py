@@ -7,14 +7,14 @@ from tbdask.inputs.nifti import write_nifti
 from tbdask.job import Job
 from tbdask.phantom import cohort_case
 from tbdask.pipeline.cluster import local_cluster
-from tbdask.pipeline.features import METHOD_VERSIONS
 from tbdask.pipeline.progress import Reporter
 from tbdask.pipeline.run import run_job
 from tbdask.store.files import replacing, write_csv
 from tbdask.store.folder import OutputFolder
+from tbdask.store.summary import Summary
 
 
-def run_demo(out: Path, scans: int, workers: int | None) -> OutputFolder:
+def run_demo(out: Path, scans: int, workers: int | None) -> list[Summary]:
     """The cohort and its labels go to OUT/phantoms, as an example of what a run takes."""
     folder = OutputFolder.open_or_new(out)
     cohort = folder.root / "phantoms"
@@ -22,7 +22,7 @@ def run_demo(out: Path, scans: int, workers: int | None) -> OutputFolder:
     if folder.members() and not cohort.exists():
         raise UsageError(f"{out} holds the results of another cohort. Give the demo another --out.")
     with folder.claimed():
-        folder.describe(job.model_dump(mode="json"), METHOD_VERSIONS)
+        folder.describe(job.model_dump(mode="json"))
     Reporter().say(f"Simulating {scans} chests in {cohort}. The first run also compiles the kernels.")
     paths = [cohort / f"phantom-{index:03}.nii.gz" for index in range(scans)]
     for left_over in set(cohort.glob("phantom-*.nii.gz")) - set(paths):

@@ -1,8 +1,7 @@
 """Bringing every scan's features up to date, a bounded number of scans at a time."""
 
-import traceback
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Collection, Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,33 +9,21 @@ from distributed import Client, Future, KilledWorker, as_completed
 
 from tbdask.errors import ScanError
 from tbdask.inputs.cohort import ScanFiles
-from tbdask.job import Job
+from tbdask.pipeline.failures import failure_of
+from tbdask.pipeline.pages import Pages, write_report
 from tbdask.pipeline.progress import Reporter
-from tbdask.pipeline.stages import graph, supervoxels, volumes
+from tbdask.pipeline.stages import MODULES, stage_keys
 from tbdask.pipeline.tasks import Tasks, Timed
-from tbdask.store.folder import OutputFolder
-from tbdask.store.records import (
-    Failure,
-    Fingerprint,
-    GraphRecord,
-    Inputs,
-    StageRecord,
-    SupervoxelsRecord,
-    VolumesRecord,
-    key_of,
-)
-from tbdask.store.scan import AnyStage, ScanStore
-
-METHOD_VERSIONS = {
-    VolumesRecord.name: volumes.METHOD_VERSION,
-    SupervoxelsRecord.name: supervoxels.METHOD_VERSION,
-    GraphRecord.name: graph.METHOD_VERSION,
-}
+from tbdask.pipeline.work import Work
+from tbdask.store.records import Failure, Fingerprint, Inputs
+from tbdask.store.stages import FEATURES, Stage, StageRecord, VolumesRecord, stages_of
+from tbdask.store.volumes import list_labels
 
 T = TypeVar("T")
 
-# A scan's work is a generator. It yields a stage's last task, and is resumed when that has ended.
-Steps = Generator[Future[Any], None, T]
+# A scan's work is a generator. It yields the tasks that it has newly submitted and waits for, and is sent each
+# of them when that has ended.
+Steps = Generator[list[Future[Any]], Future[Any], T]
 
 
 class _StageFailed(Exception):
@@ -44,38 +31,42 @@ class _StageFailed(Exception):
         self.stage, self.error = stage, error
 
 
-def is_current(store: ScanStore, files: ScanFiles, job: Job) -> bool:
-    """Whether every stage is finished, as far as can be told without opening the scan."""
-    inputs = _unchanged_inputs(store, files)
-    return inputs is not None and all(store.finished(stage, key) for stage, key in _keys(inputs, job).items())
+def publish_if_current(work: Work) -> bool:
+    """Mark the scan done if it is, as far as can be told without opening it. Otherwise withdraw its results."""
+    inputs = _unchanged_inputs(work)
+    keys = stage_keys(work, inputs) if inputs else {}
+    features = _finished_features(work, keys)
+    current = features.issuperset(work.job.features)
+    _publish(work, keys, features if current else ())
+    return current
 
 
-def update_scans(
-    client: Client, folder: OutputFolder, scans: Sequence[ScanFiles], job: Job, reporter: Reporter
-) -> None:
+def update_scans(client: Client, scans: Sequence[Work], pages: Pages, reporter: Reporter) -> None:
     if not client.nthreads():
         reporter.say("The scheduler has no workers yet. Waiting for one.")
-    suspects: list[ScanFiles] = []
+    suspects: list[Work] = []
 
-    def process(files: ScanFiles, position: int, *, alone: bool) -> Steps[None]:
-        store = folder.scan(files.id)
+    def process(work: Work, position: int, *, alone: bool) -> Steps[None]:
+        task = Tasks(client, priority=-position)
+        keys: dict[Stage, str] = {}
         try:
-            yield from _stages(Tasks(client, priority=-position), store, files, job)
+            keys = stage_keys(work, (yield from _inputs(task, work)))
+            yield from _stages(task, work, keys)
         except _StageFailed as failed:
             # Dask blames a worker's death on every task that was waiting there. Only a try alone shows the culprit.
             if isinstance(failed.error, KilledWorker) and not alone:
-                suspects.append(files)
+                suspects.append(work)
                 return
-            store.write(failure := _failure(failed.stage, failed.error))
-            report(store.id, failure)
-        else:
-            store.publish()
-            report(store.id, None)
+            work.store.write(failure_of(failed.stage, failed.error))
+        _publish(work, keys, _finished_features(work, keys))
+        if page := pages.outdated(work.store):
+            (yield [task(write_report, page)]).release()  # should its worker die, the run's end writes it
+        report(work.store.id, work.store.read(Failure))
 
     with reporter.tracking(len(scans)) as report:
-        _interleave(client, [process(files, position, alone=False) for position, files in enumerate(scans)])
-        for files in suspects:
-            _interleave(client, [process(files, 0, alone=True)])
+        _interleave(client, [process(work, position, alone=False) for position, work in enumerate(scans)])
+        for work in suspects:
+            _interleave(client, [process(work, 0, alone=True)])
 
 
 def _interleave(client: Client, scans: Sequence[Steps[None]]) -> None:
@@ -83,66 +74,88 @@ def _interleave(client: Client, scans: Sequence[Steps[None]]) -> None:
     running: dict[Future[Any], Steps[None]] = {}
     ended = as_completed(loop=client.loop)
 
-    def advance(steps: Steps[None]) -> None:
-        if (future := next(steps, None)) is not None:
-            running[future] = steps
-            ended.add(future)
+    def advance(steps: Steps[None], future: Future[Any] | None) -> None:
+        try:
+            submitted = steps.send(future) if future else next(steps)
+        except StopIteration:
+            return
+        running.update(dict.fromkeys(submitted, steps))
+        ended.update(submitted)
 
     while waiting or running:
         # One scan more than there are threads keeps all busy. Earlier scans go first, which bounds memory.
         room = sum(client.nthreads().values()) + 1
-        while waiting and len(running) < room:
-            advance(waiting.popleft())
+        while waiting and len(set(running.values())) < room:
+            advance(waiting.popleft(), None)
         if running:
-            advance(running.pop(next(ended)))
+            future = next(ended)
+            advance(running.pop(future), future)
 
 
-def _stages(task: Tasks, store: ScanStore, files: ScanFiles, job: Job) -> Steps[None]:
-    def stage(
-        kind: type[AnyStage], submit: Callable[..., Future[Timed[AnyStage]]], *arguments: object
-    ) -> Steps[AnyStage]:
-        if record := store.finished(kind, keys[kind]):
-            return record
-        result = yield from _outcome(kind.name, submit(task, store, *arguments))
-        return store.finish(result.value, keys[kind], sum(result.seconds.values()))
-
-    if not (inputs := _unchanged_inputs(store, files)):
-        inputs = (yield from _outcome(VolumesRecord.name, task(_fingerprint, files))).value
-        store.write(inputs)
-    keys = _keys(inputs, job)
-    scan = yield from stage(VolumesRecord, volumes.submit, files, job.orientation)
-    parcels = yield from stage(SupervoxelsRecord, supervoxels.submit, scan, job.graph)
-    yield from stage(GraphRecord, graph.submit, scan, parcels, job.graph)
+def _inputs(task: Tasks, work: Work) -> Steps[Inputs]:
+    if not (inputs := _unchanged_inputs(work)):
+        inputs = _outcome(VolumesRecord.name, (yield [task(_fingerprint, work.files)])).value
+        work.store.write(inputs)
+    return inputs
 
 
-def _outcome(stage: str, future: Future[T]) -> Steps[T]:
-    yield future
+def _stages(task: Tasks, work: Work, keys: Mapping[Stage, str]) -> Steps[None]:
+    """Branches run side by side. When one fails, the others still go to their end, and their results are kept."""
+    wanted = stages_of(work.job.features)
+    running: dict[Future[Any], Stage] = {}
+    failures: dict[Stage, _StageFailed] = {}
+
+    def start_after(earlier: Stage | None) -> list[Future[Any]]:
+        submitted = []
+        for stage in (stage for stage in wanted if stage.follows is earlier):
+            if work.store.finished(stage, keys[stage]):
+                submitted += start_after(stage)
+            else:
+                submitted.append(future := MODULES[stage].submit(task, work))
+                running[future] = stage
+        return submitted
+
+    submitted = start_after(None)
+    while running:
+        future = yield submitted
+        stage = running.pop(future)
+        try:
+            _record(work, _outcome(stage.name, future), keys[stage])
+            submitted = start_after(stage)
+        except _StageFailed as failed:
+            failures[stage], submitted = failed, []
+    if failures:
+        raise failures[min(failures, key=wanted.index)]
+
+
+def _record(work: Work, result: Timed[StageRecord], key: str) -> None:
+    if result.value.images:
+        list_labels(work.store)  # here, since workers on two branches would race for the one list
+    work.store.finish(result.value, key, sum(result.seconds.values()))
+
+
+def _finished_features(work: Work, keys: Mapping[Stage, str]) -> set[str]:
+    """Those that were not asked for count too, so they stay in the tables while they are current."""
+    finished = {stage for stage, key in keys.items() if work.store.finished(stage, key)}
+    return {feature for feature in FEATURES if finished.issuperset(stages_of([feature]))}
+
+
+def _publish(work: Work, keys: Mapping[Stage, str], features: Collection[str]) -> None:
+    if features:
+        work.store.publish({stage: keys[stage] for stage in stages_of(features)})
+    else:
+        work.store.withdraw()
+
+
+def _outcome(stage: str, future: Future[T]) -> T:
     if future.cancelled():
         raise ConnectionError("the connection to the Dask scheduler was lost")
     if error := future.exception():
         raise _StageFailed(stage, error)
     result: T = future.result()
+    # If its worker died, Dask would run a task that is still held again, over files that later stages are reading.
+    future.release()
     return result
-
-
-def _failure(stage: str, error: BaseException) -> Failure:
-    if isinstance(error, ScanError | OSError):
-        return Failure(stage=stage, message=str(error))
-    if isinstance(error, KilledWorker | MemoryError):
-        return Failure(
-            stage=stage,
-            message="Its worker died, most likely for lack of memory. Give each worker more, and run again.",
-        )
-    message = f"Unexpected {type(error).__name__}: {error}. Please report it, with this scan's file in state/failure."
-    return Failure(stage=stage, message=message, traceback="".join(traceback.format_exception(error)))
-
-
-def _keys(inputs: Inputs, job: Job) -> dict[type[StageRecord], str]:
-    """Each stage's key holds the one before, so a change redoes just what follows it."""
-    first = key_of([file.sha256 for file in inputs.files], job.orientation, volumes.METHOD_VERSION)
-    second = key_of(first, job.graph.supervoxel_mm, float(job.graph.contrast_hu), supervoxels.METHOD_VERSION)
-    third = key_of(second, job.graph.chunk_mm, graph.METHOD_VERSION)
-    return {VolumesRecord: first, SupervoxelsRecord: second, GraphRecord: third}
 
 
 def _paths(files: ScanFiles) -> list[Path]:
@@ -150,11 +163,14 @@ def _paths(files: ScanFiles) -> list[Path]:
 
 
 def _fingerprint(files: ScanFiles) -> Inputs:
+    for path in _paths(files):
+        if not path.is_file():
+            raise ScanError(f"{path}: there is no such file. Correct the path, or leave this scan out.")
     return Inputs(files=[Fingerprint.of(path) for path in _paths(files)])
 
 
-def _unchanged_inputs(store: ScanStore, files: ScanFiles) -> Inputs | None:
-    inputs, paths = store.read(Inputs), _paths(files)
+def _unchanged_inputs(work: Work) -> Inputs | None:
+    inputs, paths = work.store.read(Inputs), _paths(work.files)
     if inputs and len(inputs.files) == len(paths) and all(map(Fingerprint.holds_for, inputs.files, paths)):
         return inputs
     return None

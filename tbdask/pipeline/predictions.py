@@ -8,30 +8,31 @@ from distributed import Client
 
 from tbdask.errors import UsageError, some
 from tbdask.inputs.labels import Labels
-from tbdask.job import GraphSettings, Job
+from tbdask.job import FEATURE_SETTINGS, MODEL_FEATURES, GraphSettings, Job
 from tbdask.models.patients import join_copies
-from tbdask.pipeline.features import METHOD_VERSIONS
 from tbdask.pipeline.status import metric_lines
 from tbdask.pipeline.training import train
 from tbdask.store.folder import OutputFolder
 from tbdask.store.model import Provenance, SavedModel, save_model
-from tbdask.store.records import Predictions, Table, VolumesRecord, key_of
+from tbdask.store.records import Predictions, Table, key_of
 from tbdask.store.results import Results
+from tbdask.store.stages import GraphRecord, VolumesRecord, method_versions
 
 METHOD_VERSION = 1
 
 
 def adopt_settings(job: Job, saved: SavedModel, folder: OutputFolder) -> Job:
     """The job with the feature settings that the model was trained with, or UsageError if it cannot be used."""
+    job.require_features(saved.model.name)
     if folder.model.exists():
         raise UsageError(
             f"{folder.root} holds a trained model and its out-of-fold predictions, which --model would replace. "
             "Give another --out, or give --labels in place of --model: scans without a row are predicted too."
         )
-    if saved.provenance.method_versions != METHOD_VERSIONS:
+    if saved.provenance.method_versions != (computed := method_versions(MODEL_FEATURES[saved.model.name])):
         raise UsageError(
             f"The model in {job.model} was trained on features of the method versions "
-            f"{saved.provenance.method_versions}, and this tbdask computes {METHOD_VERSIONS}. Train it again."
+            f"{saved.provenance.method_versions}, and this tbdask computes {computed}. Train it again."
         )
     trained = GraphSettings.model_validate(saved.provenance.feature_settings["graph"])
     for name in job.graph.model_fields_set:
@@ -47,12 +48,13 @@ def train_on(labels: Labels, client: Callable[[], Client], folder: OutputFolder,
     """Train, evaluate and store, unless that has been done with these features and labels. Returns notes."""
     graph_keys = folder.graph_keys()
     classes = {label: list(column.cat.categories) for label, column in labels.targets.items()}
-    table = labels.targets.to_csv(), labels.patients.to_csv(), classes
+    patients = {scan: member.patient for scan, member in folder.members().items() if scan in graph_keys}
+    table = labels.targets.to_csv(), labels.patients.to_csv(), patients, classes
     key = key_of(graph_keys, table, job.models, job.folds, job.seed, METHOD_VERSION)
     if (earlier := folder.predictions()) and earlier.key == key and folder.model.exists():
         return *earlier.notes, *metric_lines(folder)
     origins = _origins(folder)
-    labels, notes = _with_copies_joined(labels, origins.image_hash)
+    labels, notes = _with_groups_joined(labels, pd.Series(patients), origins.image_hash)
     training = train(client(), Results(folder).descriptors, labels, models=job.models, folds=job.folds, seed=job.seed)
     notes += training.notes
     folder.forget_predictions()
@@ -60,20 +62,24 @@ def train_on(labels: Labels, client: Callable[[], Client], folder: OutputFolder,
         kept = f" {folder.model} is from earlier labels." if folder.model.exists() else ""
         return *notes, f"No label could be trained, so there are no predictions.{kept}"
     labelled = origins[origins.index.isin(labels.targets.dropna(how="all").index)]
+    features = MODEL_FEATURES[training.model.name]
     provenance = Provenance(
-        feature_settings=job.model_dump(mode="json", include={"features", "graph"}),
-        method_versions=METHOD_VERSIONS,
+        feature_settings=job.model_dump(mode="json", include={FEATURE_SETTINGS[feature] for feature in features}),
+        method_versions=method_versions(features),
         mask_sources=sorted(set(labelled.mask_source)),
         image_hashes=sorted(set(labelled.image_hash)),
     )
     save_model(folder.model, training.model, provenance)
     rows, metrics = _table(training.predictions), _table(training.metrics)
-    folder.write_predictions(Predictions(key=key, graph_keys=graph_keys, table=rows, metrics=metrics, notes=notes))
+    held_out = frozenset(labels.patients.index[labels.patients.isin(labels.patients[labelled.index])])
+    folder.write_predictions(
+        Predictions(key=key, graph_keys=graph_keys, table=rows, out_of_fold=held_out, metrics=metrics, notes=notes)
+    )
     return *notes, *metric_lines(folder)
 
 
 def predict_with(saved: SavedModel, folder: OutputFolder) -> tuple[str, ...]:
-    """Score every done scan. Returns notes."""
+    """Score every scan that has descriptors. Returns notes."""
     features = Results(folder).descriptors.compute(scheduler="synchronous")
     rows = _table(saved.model.predict(features))
     folder.write_predictions(Predictions(key="", graph_keys=folder.graph_keys(), table=rows))
@@ -94,15 +100,15 @@ def _caveats(saved: SavedModel, features: pd.DataFrame, origins: pd.DataFrame) -
 
 
 def _origins(folder: OutputFolder) -> pd.DataFrame:
-    """Each done scan's image hash and mask source."""
-    records = {store.id: record for store in folder.done() if (record := store.read(VolumesRecord))}
+    """The image hash and mask source of each scan that has descriptors."""
+    records = {store.id: record for store in folder.having(GraphRecord) if (record := store.read(VolumesRecord))}
     rows = [(record.image_hash, record.mask_source) for record in records.values()]
     return pd.DataFrame(rows, list(records), ["image_hash", "mask_source"])
 
 
-def _with_copies_joined(labels: Labels, images: pd.Series) -> tuple[Labels, tuple[str, ...]]:
-    """One image under two names would otherwise be trained and tested on."""
-    patients = labels.patients.reindex(images.index).fillna(images.index.to_series())
+def _with_groups_joined(labels: Labels, named: pd.Series, images: pd.Series) -> tuple[Labels, tuple[str, ...]]:
+    """Scans share a fold if they share a patient, a group of the label table, or an image. The series are by scan."""
+    patients = join_copies(named[images.index], labels.patients.reindex(images.index).fillna(named))
     joined = join_copies(patients, images)
     copies = joined.index[joined != patients]
     notes = (f"These scans' patients share an image with another, and count as that one: {some(copies)}.",)

@@ -1,25 +1,26 @@
 """Where a run stands, in words."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from statistics import median
 
 from tbdask.errors import some
 from tbdask.store.folder import OutputFolder
-from tbdask.store.records import STAGES
+from tbdask.store.stages import STAGES
+from tbdask.store.summary import Summary
 
 _SCORES = "{model}, {label}: AUC {auc:.2f} ({auc_low:.2f} to {auc_high:.2f}), accuracy {accuracy:.2f}"
 
 
 def status_lines(folder: OutputFolder) -> Iterator[str]:
     summaries = folder.summaries()
-    yield tally(folder)
+    yield tally(summaries)
     for summary in summaries:
         if summary.message:
             yield f"{summary.status}: {summary.scan}: {summary.message}"
     if waiting := [summary.scan for summary in summaries if summary.status == "waiting"]:
         yield f"waiting: {some(waiting)}"
-    for flag, count in Counter(flag for summary in summaries for flag in summary.flags.split("; ") if flag).items():
+    for flag, count in Counter(flag for summary in summaries for flag in summary.flags).items():
         yield f"flag on {count}: {flag}"
     yield f"\n{'stage':<12}{'scans':>6}{'median s':>10}{'total s':>10}"
     for stage in STAGES:
@@ -29,8 +30,8 @@ def status_lines(folder: OutputFolder) -> Iterator[str]:
     yield from metric_lines(folder)
 
 
-def tally(folder: OutputFolder) -> str:
-    counts = Counter(summary.status for summary in folder.summaries())
+def tally(summaries: Iterable[Summary]) -> str:
+    counts = Counter(summary.status for summary in summaries)
     return (
         f"{counts.total()} scans: " + ", ".join(f"{count} {status}" for status, count in sorted(counts.items())) + "."
     )

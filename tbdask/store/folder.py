@@ -1,53 +1,28 @@
 """The output folder as a whole: its format, its lock and the cohort's summaries."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Literal, NamedTuple, Self
+from typing import Self
 
 import locket
 from pydantic import JsonValue
 
 from tbdask.errors import UsageError
-from tbdask.store.files import read_json, write_csv, write_json
-from tbdask.store.records import (
-    Failure,
-    Fingerprint,
-    FormatHeader,
-    GraphRecord,
-    Inputs,
-    Member,
-    Predictions,
-    Roster,
-    RunDescription,
-    VolumesRecord,
-)
+from tbdask.store.files import read_json, replacing, write_csv, write_json
+from tbdask.store.measurements import measurements_table
+from tbdask.store.records import Fingerprint, FormatHeader, Inputs, Member, Predictions, Roster, RunDescription
 from tbdask.store.scan import ScanStore
+from tbdask.store.stages import GraphRecord, Stage, feature_of, method_versions
+from tbdask.store.summary import ScanRow, Summary
 
 FORMAT_VERSION = 1
-
-Status = Literal["done", "failed", "waiting", "missing"]
 
 _PROGRAM = "tbdask"
 _PACKAGES = (_PROGRAM, "dask", "dask-image", "nibabel", "numba", "numpy", "scikit-learn", "scipy", "zarr")
 _CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", ".draft-run.json", ".lock"}
-
-
-class ScanSummary(NamedTuple):
-    """A row of scans.csv. NIfTI files name no time point, kernel or vendor."""
-
-    scan: str
-    patient: str
-    timepoint: str
-    status: Status
-    message: str
-    flags: str = ""
-    mask_source: str = ""
-    slice_mm: float | None = None
-    kernel: str = ""
-    vendor: str = ""
 
 
 @dataclass(frozen=True)
@@ -93,40 +68,60 @@ class OutputFolder:
     def model(self) -> Path:
         return self.root / "model"
 
+    @property
+    def index(self) -> Path:
+        return self.root / "index.html"
+
     def scan(self, scan: str) -> ScanStore:
         return ScanStore(self.root, scan)
 
-    def describe(self, settings: dict[str, JsonValue], method_versions: dict[str, int]) -> None:
+    def describe(self, settings: dict[str, JsonValue]) -> None:
         description = RunDescription(
             program=_PROGRAM,
             format_version=FORMAT_VERSION,
             settings=settings,
-            method_versions=method_versions,
+            method_versions=method_versions(),
             packages={package: version(package) for package in _PACKAGES},
         )
         write_json(self.root / "run.json", description)
 
-    def members(self) -> dict[str, Member]:
-        """Should the roster be lost, the scans that have results are still members, so their rows can be withdrawn."""
-        if roster := read_json(self.root / "state" / "roster.json", Roster):
-            return roster.members
-        stored = sorted(record.stem for record in (self.root / "state" / Inputs.name).glob("[!.]*.json"))
-        return {scan: Member(file=scan, patient=scan) for scan in stored}
+    def settings(self) -> dict[str, JsonValue]:
+        """Those of the last run."""
+        description = read_json(self.root / "run.json", RunDescription)
+        return description.settings if description else {}
 
-    def write_members(self, members: dict[str, Member]) -> None:
-        write_json(self.root / "state" / "roster.json", Roster(members=dict(sorted(members.items()))))
+    def roster(self) -> Roster:
+        """Should it be lost, the scans that have results are still members, so their rows can be withdrawn."""
+        if roster := read_json(self.root / "state" / "roster.json", Roster):
+            return roster
+        stored = sorted(record.stem for record in (self.root / "state" / Inputs.name).glob("[!.]*.json"))
+        return Roster(members={scan: Member(file=scan, patient=scan) for scan in stored})
+
+    def write_roster(self, roster: Roster) -> None:
+        write_json(self.root / "state" / "roster.json", roster)
+
+    def members(self) -> dict[str, Member]:
+        return self.roster().members
 
     def holds(self, file: Path, scan: str) -> bool:
         """Whether this is the file that the scan's results came from. Any file will do if there are none."""
         inputs = self.scan(scan).read(Inputs)
         return not inputs or inputs.files[0].sha256 == Fingerprint.of(file).sha256
 
-    def done(self) -> list[ScanStore]:
-        return [store for scan in self.members() if (store := self.scan(scan)).published]
+    def having(self, stage: Stage) -> list[ScanStore]:
+        """The scans that have current results of this stage."""
+        return [store for scan in self.members() if stage.name in (store := self.scan(scan)).published()]
+
+    def lacking(self, what: str, stage: Stage) -> UsageError:
+        """The error for asking for `what`, which this stage would have made."""
+        feature, asked = feature_of(stage), self.settings().get("features")
+        if isinstance(asked, list) and feature in asked:
+            return UsageError(f"{self.root} has no {what}. `tbdask status` says which scans failed or are waiting.")
+        return UsageError(f"{self.root} has no {what}. Run it with --features {feature}.")
 
     def graph_keys(self) -> dict[str, str]:
-        """What identifies each done scan's features."""
-        return {store.id: record.key for store in self.done() if (record := store.read(GraphRecord))}
+        """What identifies each scan's lung graph."""
+        return {scan: key for scan in self.members() if (key := self.scan(scan).published().get(GraphRecord.name))}
 
     def predictions(self) -> Predictions | None:
         return read_json(self.root / "state" / "predictions.json", Predictions)
@@ -147,29 +142,22 @@ class OutputFolder:
         current = {scan for scan, _ in predictions.graph_keys.items() & self.graph_keys().items()}
         return predictions.model_copy(update={"table": (header, [row for row in rows if row[0] in current])})
 
-    def summaries(self) -> list[ScanSummary]:
-        return [_summary(self.scan(scan), member) for scan, member in self.members().items()]
+    def summaries(self) -> list[Summary]:
+        return [Summary.of(self.scan(scan), member) for scan, member in self.members().items()]
 
-    def write_summaries(self) -> None:
+    def write_tables(self, summaries: Sequence[Summary]) -> None:
         """The CSV files are views of the records, and are never read back."""
-        write_csv(self.root / "scans.csv", ScanSummary._fields, self.summaries())
+        write_csv(self.root / "scans.csv", ScanRow._fields, (summary.row for summary in summaries))
+        header, rows = measurements_table(summaries)
+        if rows:
+            write_csv(self.root / "measurements.csv", header, rows)
+        else:
+            (self.root / "measurements.csv").unlink(missing_ok=True)
         if predictions := self.current_predictions():
             write_csv(self.root / "predictions.csv", *predictions.table)
             if predictions.metrics:
                 write_csv(self.root / "metrics.csv", *predictions.metrics)
 
-
-def _summary(store: ScanStore, member: Member) -> ScanSummary:
-    status: Status = "done" if store.published else "waiting"
-    message = ""
-    if member.missing:
-        status, message = "missing", f"{member.file} is no longer among the scans. --prune deletes its results."
-    elif failure := store.read(Failure):
-        status, message = "failed", f"{failure.stage}: {failure.message}"
-    volumes = store.read(VolumesRecord) if status == "done" else None
-    summary = ScanSummary(store.id, member.patient, "", status, message)
-    if not volumes:
-        return summary
-    return summary._replace(
-        flags="; ".join(volumes.flags), mask_source=volumes.mask_source, slice_mm=round(volumes.slice_mm, 3)
-    )
+    def write_index(self, page: str) -> None:
+        with replacing(self.index) as draft:
+            draft.write_text(page, encoding="utf-8")

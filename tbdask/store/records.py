@@ -1,8 +1,4 @@
-"""What the output folder remembers.
-
-A stage's record is written after its results and removed before they are overwritten, so only a record proves
-them whole. Its key is a hash of all that they depend on.
-"""
+"""What the output folder remembers, besides the stages of its scans."""
 
 import hashlib
 import os
@@ -11,9 +7,6 @@ from typing import ClassVar, Self
 
 from pydantic import BaseModel, JsonValue
 from pydantic_core import to_json
-
-from tbdask.anatomy.box import Box
-from tbdask.anatomy.grid import Grid, SourceGrid
 
 Table = tuple[list[str], list[list[str | int | float | None]]]  # header and rows
 
@@ -59,61 +52,34 @@ class Failure(Record, frozen=True):
     traceback: str = ""  # of a fault in tbdask itself
 
 
-class StageRecord(Record, frozen=True):
-    key: str = ""
-    seconds: float = 0
-    sizes: dict[str, int] = {}  # of its files: Zarr would read a lost one as zeros
+class Published(Record, frozen=True):
+    """A scan has results while it has this record, and is done if it has no failure besides."""
 
-
-class VolumesRecord(StageRecord, frozen=True):
-    name = "volumes"
-    grid: Grid
-    source: SourceGrid
-    lungs: dict[int, Box]  # by side
-    image_hash: str  # the same for copies of a scan, however they were saved
-    mask_source: str
-    slice_mm: float
-    flags: tuple[str, ...]
-
-
-class Lung(BaseModel, frozen=True):
-    """A lung on the 1 mm grid. Its nodes are numbered from `first_node`."""
-
-    side: int
-    box: Box
-    first_node: int
-    nodes: int
-
-
-class SupervoxelsRecord(StageRecord, frozen=True):
-    name = "supervoxels"
-    grid: Grid
-    lungs: tuple[Lung, ...]
-
-
-class GraphRecord(StageRecord, frozen=True):
-    name = "graph"
-
-
-STAGES: tuple[type[StageRecord], ...] = VolumesRecord, SupervoxelsRecord, GraphRecord
+    name = "done"
+    keys: dict[str, str]  # of the stages whose results are current
 
 
 class Member(BaseModel, frozen=True):
-    file: str  # the path below SCANS
+    file: str  # the path below SCANS, or in the manifest
     patient: str
+    timepoint: str = ""
+    order: int | None = None  # among its patient's time points
     missing: bool = False
 
 
 class Roster(BaseModel, frozen=True):
-    """Every scan that has been given an id, by that id."""
+    """Every scan that has been given an id, and what the last label table said of them. All are by that id."""
 
     members: dict[str, Member]
+    table_patients: dict[str, str] = {}
+    table_timepoints: dict[str, str] = {}
 
 
 class Predictions(BaseModel, frozen=True):
     key: str
     graph_keys: dict[str, str]  # by scan: the features that its row was computed from
     table: Table
+    out_of_fold: frozenset[str] = frozenset()  # the scans of patients who were trained on
     metrics: Table | None = None
     notes: tuple[str, ...] = ()
 

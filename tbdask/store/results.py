@@ -11,9 +11,12 @@ import pandas as pd
 import xarray as xr
 
 from tbdask.errors import UsageError
-from tbdask.store.folder import OutputFolder, ScanSummary
+from tbdask.store.folder import OutputFolder
+from tbdask.store.measurements import measurements_table
 from tbdask.store.records import Table
 from tbdask.store.scan import ScanStore
+from tbdask.store.stages import CT, STAGES, FindingsRecord, GraphRecord, Stage, VolumesRecord
+from tbdask.store.summary import ScanRow
 from tbdask.store.tables import read_rows
 from tbdask.store.volumes import AXES, open_voxels, read_grid
 
@@ -24,7 +27,7 @@ _SCANS_PER_PARTITION = 64
 
 
 class Results:
-    """Tables hold the scans that are done. Large tables and volumes are lazy."""
+    """Tables hold the features that are finished. Large tables and volumes are lazy."""
 
     def __init__(self, folder: OutputFolder) -> None:
         self._folder = folder
@@ -39,7 +42,18 @@ class Results:
     @property
     def scans(self) -> pd.DataFrame:
         """Every scan with its status, as in scans.csv."""
-        return pd.DataFrame(self._folder.summaries(), columns=ScanSummary._fields)
+        return pd.DataFrame([summary.row for summary in self._folder.summaries()], columns=ScanRow._fields)
+
+    @property
+    def measurements(self) -> pd.DataFrame:
+        """As in measurements.csv. A side where no aerated lung was found is NaN."""
+        self._having(FindingsRecord, "measurements")
+        header, rows = measurements_table(self._folder.summaries())
+        return pd.DataFrame(rows, columns=header).astype(dict.fromkeys(header[1:], float))
+
+    @property
+    def lesions(self) -> dd.DataFrame:
+        return self._table("lesions")
 
     @property
     def nodes(self) -> dd.DataFrame:
@@ -65,34 +79,55 @@ class Results:
 
     def ct(self, scan: str) -> xr.DataArray:
         """HU at the scan's own resolution. The coordinates z, y and x are RAS millimetres."""
-        return _lazy_volume(self._done(scan).ct, "ct")
+        return self._volume(scan, CT)
 
     def lungs(self, scan: str) -> xr.DataArray:
         """1 = right and 2 = left, on the grid of `ct`."""
-        return _lazy_volume(self._done(scan).lungs, "lungs")
+        return self._volume(scan, "lungs")
+
+    def measured_lungs(self, scan: str) -> xr.DataArray:
+        """1 = right and 2 = left, with all disease, on the grid of the findings."""
+        return self._volume(scan, "measured_lungs")
+
+    def lesion_volume(self, scan: str) -> xr.DataArray:
+        """The values of `tbdask.findings.results.Tissue`, on the grid of `measured_lungs`."""
+        return self._volume(scan, "lesions")
 
     def supervoxels(self, scan: str) -> xr.DataArray:
         """Each voxel's `node`, on the 1 mm grid."""
-        return _lazy_volume(self._done(scan).supervoxels, "supervoxels")
+        return self._volume(scan, "supervoxels")
 
     def graph(self, scan: str) -> "igraph.Graph":
         """The lung graph, with the columns of `nodes` and `edges` as attributes. Node n is vertex n − 1."""
         import igraph  # slow to import, and needed nowhere else
 
-        store = self._done(scan)
+        store = self._done(scan, GraphRecord)
         nodes, edges = (
             read_rows(name, [store.rows(name)]).drop_columns("scan").to_pydict() for name in ("nodes", "edges")
         )
         ends = np.column_stack([edges.pop("source"), edges.pop("target")]) - 1
         return igraph.Graph(len(nodes["node"]), ends, graph_attrs={"scan": scan}, vertex_attrs=nodes, edge_attrs=edges)
 
-    def _done(self, scan: str) -> ScanStore:
-        if not (store := self._folder.scan(scan)).published:
+    def _done(self, scan: str, stage: Stage) -> ScanStore:
+        store = self._folder.scan(scan)
+        if not (published := store.published()):
             raise UsageError(f"No scan '{scan}' is done in {self.path}. `tbdask status` lists the scans.")
+        if stage.name not in published:
+            raise self._folder.lacking(f"{stage.name} for '{scan}'", stage)
         return store
 
+    def _having(self, stage: Stage, what: str) -> list[ScanStore]:
+        if not (stores := self._folder.having(stage)) and self._folder.having(VolumesRecord):
+            raise self._folder.lacking(what, stage)
+        return stores
+
+    def _volume(self, scan: str, name: str) -> xr.DataArray:
+        stage = next(stage for stage in STAGES if name in stage.images)
+        return _lazy_volume(self._done(scan, stage).image(name), name)
+
     def _table(self, name: str) -> dd.DataFrame:
-        files = [store.rows(name) for store in self._folder.done()]
+        stage = next(stage for stage in STAGES if name in stage.tables)
+        files = [store.rows(name) for store in self._having(stage, name)]
         starts = range(0, max(len(files), 1), _SCANS_PER_PARTITION)
         partitions = [tuple(files[start : start + _SCANS_PER_PARTITION]) for start in starts]
         table: dd.DataFrame = dd.from_map(_read_partition, partitions, table=name, meta=_read_partition((), name))

@@ -1,6 +1,7 @@
 """The Parquet tables: their columns, and one file of each per scan."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tbdask.anatomy.grid import SIDE_NAMES
+from tbdask.findings.results import Lesion
 from tbdask.graphs import descriptor
 from tbdask.graphs.lung_graph import LungGraph
 from tbdask.store.files import replacing
@@ -34,6 +36,13 @@ SCHEMAS = {
         _SCAN,
         *((f"{vector}_{name}", pa.float64()) for vector in VECTORS for name in descriptor.NAMES),
     ]),
+    "lesions": pa.schema([
+        _SCAN,
+        ("lesion", pa.int32()),
+        *((name, pa.string()) for name in ("kind", "side", "zone")),
+        *((name, pa.float32()) for name in ("x_mm", "y_mm", "z_mm", "volume_ml", "diameter_mm", "mean_hu", "wall_mm")),
+        ("count", pa.int32()),
+    ]),
 }  # fmt: skip
 
 
@@ -51,9 +60,22 @@ def write_graph(store: ScanStore, graph: LungGraph) -> None:
         "descriptors": [[value] for vector in VECTORS for value in graph.descriptors[vector]],
     }
     for name, values in columns.items():
-        table = pa.Table.from_arrays([[store.id] * len(values[0]), *values], schema=SCHEMAS[name])
-        with replacing(store.shelved_rows(name)) as draft, draft.open("wb") as file:
-            pq.write_table(table, file, use_dictionary=["scan", "side"], write_statistics=["scan"])
+        _shelve(store, name, pa.Table.from_arrays([[store.id] * len(values[0]), *values], schema=SCHEMAS[name]))
+
+
+def write_lesions(store: ScanStore, lesions: Sequence[Lesion]) -> None:
+    rows = [
+        asdict(lesion)
+        | dict(zip(("z_mm", "y_mm", "x_mm"), lesion.centre_mm, strict=True))
+        | {"scan": store.id, "lesion": number, "side": SIDE_NAMES[lesion.side]}
+        for number, lesion in enumerate(lesions, start=1)
+    ]
+    _shelve(store, "lesions", pa.Table.from_pylist(rows, SCHEMAS["lesions"]))
+
+
+def _shelve(store: ScanStore, name: str, table: pa.Table) -> None:
+    with replacing(store.shelved_rows(name)) as draft, draft.open("wb") as file:
+        pq.write_table(table, file, use_dictionary=["scan", "side"], write_statistics=["scan"])
 
 
 def read_rows(table: str, files: Sequence[Path], columns: Sequence[str] | None = None) -> pa.Table:

@@ -11,6 +11,7 @@ from zarr.codecs import BloscCodec
 
 from tbdask.anatomy.grid import Grid, SourceGrid, Volume
 from tbdask.store.scan import ScanStore
+from tbdask.store.stages import CT, STAGES
 
 AXES = ("z", "y", "x")
 
@@ -19,12 +20,21 @@ _SHARD_SLICES = 64  # a shard is one file: few enough for inode quotas, small en
 
 
 def write_scan(store: ScanStore, ct: Volume[np.int16], lungs: NDArray[np.uint8], source: SourceGrid) -> None:
-    _write_image(store.ct, ct, {}, tbdask={"axes": "RAS", "source_grid": asdict(source)})
-    _write_labels(store.lungs, Volume(lungs, ct.grid), listed=[store.lungs])
+    """This replaces the whole group, with every label image."""
+    _write_image(store.image(CT), ct, {}, tbdask={"axes": "RAS", "source_grid": asdict(source)})
+    write_labels(store, "lungs", Volume(lungs, ct.grid))
 
 
-def write_supervoxels(store: ScanStore, supervoxels: Volume[np.uint16]) -> None:
-    _write_labels(store.supervoxels, supervoxels, listed=[store.lungs, store.supervoxels])
+def write_labels(store: ScanStore, name: str, labels: Volume[Any]) -> None:
+    """This touches nothing outside the image's own folder, so several can be written at once."""
+    _write_image(store.image(name), labels, {"image-label": {"source": {"image": "../../"}}})
+
+
+def list_labels(store: ScanStore) -> None:
+    """Name the label images that exist, as OME-Zarr asks. Only one process may do so."""
+    images = (store.image(name) for stage in STAGES for name in stage.images if name != CT)
+    folder = zarr.open_group(store.image(CT) / "labels", mode="a", zarr_format=3)
+    folder.update_attributes({"ome": {"version": "0.5", "labels": [image.name for image in images if image.exists()]}})
 
 
 def open_voxels(image: Path) -> "zarr.Array[Any]":
@@ -38,19 +48,8 @@ def read_grid(image: Path) -> Grid:
     return Grid((z, y, x), tuple(scale["scale"]), tuple(translation["translation"]))
 
 
-def read_source_grid(store: ScanStore) -> SourceGrid:
-    own: Any = zarr.open_group(store.ct, mode="r", zarr_format=3).attrs["tbdask"]
-    return SourceGrid.of(own["source_grid"]["shape"], np.array(own["source_grid"]["affine"]))
-
-
 def read_volume(image: Path) -> Volume[Any]:
     return Volume(np.asarray(open_voxels(image)[:]), read_grid(image))
-
-
-def _write_labels(image: Path, labels: Volume[Any], listed: list[Path]) -> None:
-    _write_image(image, labels, {"image-label": {"source": {"image": "../../"}}})
-    folder = zarr.open_group(image.parent, mode="a", zarr_format=3)
-    folder.update_attributes({"ome": {"version": "0.5", "labels": [path.name for path in listed]}})
 
 
 def _write_image(image: Path, volume: Volume[Any], ome: dict[str, Any], **attributes: Any) -> None:

@@ -67,7 +67,7 @@ def test_other_formats_are_noted():
         ("nowhere", None, "does not exist"),
         ("s", "nowhere", "--masks, does not exist"),
         ("empty", None, "No scans found"),
-        ("empty/notes.txt", None, "No scans found"),
+        ("empty/notes.md", None, "No scans found"),
         ("s", "empty", "No masks found"),
         ("s", "s", "No masks found"),
         ("s", "m", r"No mask in m matches.*other\.nii.*a\.nii, b\.nii"),
@@ -75,7 +75,7 @@ def test_other_formats_are_noted():
     ],
 )
 def test_nothing_to_start_from(scans, masks, reason):
-    touch("s/a.nii", "s/b.nii", "m/other.nii", "empty/notes.txt")
+    touch("s/a.nii", "s/b.nii", "m/other.nii", "empty/notes.md")
     with pytest.raises(UsageError, match=reason):
         find(scans, masks)
 

@@ -6,7 +6,7 @@ import nibabel
 import pandas as pd
 
 from tbdask.phantom import cohort_case
-from tbdask.store.scan import TABLES
+from tbdask.store.stages import STAGES, GraphRecord
 
 case = functools.cache(functools.partial(cohort_case, scale=0.4))
 
@@ -29,7 +29,7 @@ def write_cohort(folder, count, first=0):
 
 
 def tables(out):
-    return {name: pd.read_parquet(out / "tables" / name) for name in TABLES}
+    return {name: pd.read_parquet(out / "tables" / name) for name in GraphRecord.tables}
 
 
 def assert_same_tables(one, other):
@@ -39,7 +39,7 @@ def assert_same_tables(one, other):
 
 def records(out):
     """Each stage record's identity on disk, by (stage, scan)."""
-    files = [path for stage in ("volumes", "supervoxels", "graph") for path in (out / "state" / stage).glob("[!.]*")]
+    files = [path for stage in STAGES for path in (out / "state" / stage.name).glob("[!.]*")]
     return {(path.parent.name, path.stem): (path.stat().st_mtime_ns, path.read_bytes()) for path in files}
 
 

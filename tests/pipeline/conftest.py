@@ -9,7 +9,8 @@ from tests.pipeline.cohorts import write_cohort
 
 @pytest.fixture(scope="session")
 def run(client):
-    return functools.partial(tbdask.run, client=client, quiet=True)
+    """For the graph alone, unless `features` says otherwise."""
+    return functools.partial(tbdask.run, client=client, quiet=True, features="graph")
 
 
 @pytest.fixture(scope="session")

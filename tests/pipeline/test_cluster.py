@@ -24,7 +24,7 @@ def test_every_listener_is_on_loopback(client):
 
 
 def test_worker_count_and_task_order_change_nothing(run, finished, tmp_path, monkeypatch):
-    settings = {"masks": finished / "masks", "graph": {"chunk_mm": 40}}
+    settings = {"masks": finished / "masks", "graph": {"chunk_mm": 40}, "features": "graph"}
     run(finished / "scans", tmp_path / "two", **settings)
     shuffler = random.Random(0)
     monkeypatch.setattr(tasks.Tasks, "priority", property(lambda _: shuffler.random(), lambda *_: None), raising=False)
@@ -49,19 +49,19 @@ def test_a_single_scan_keeps_two_workers_busy(run, client, tmp_path):
         assert any(a[0] != b[0] and a[1] < b[2] and b[1] < a[2] for a, b in itertools.combinations(spans, 2)), kind
 
 
-def test_a_scan_that_kills_its_worker_fails_alone(finished, tmp_path, monkeypatch):
+def test_a_scan_that_kills_its_worker_fails_alone(run, finished, tmp_path, monkeypatch):
     submit = supervoxels.submit
 
     def fatal():
         time.sleep(0.5)  # for other scans' tasks to queue up behind it
         os.kill(os.getpid(), signal.SIGKILL)
 
-    def sabotaged(task, store, *others):
-        return task(fatal) if store.id == "s0" else submit(task, store, *others)
+    def sabotaged(task, work):
+        return task(fatal) if work.store.id == "s0" else submit(task, work)
 
     monkeypatch.setattr(supervoxels, "submit", sabotaged)
     with local_cluster(1) as client:
-        results = tbdask.run(finished / "scans", tmp_path, masks=finished / "masks", client=client, quiet=True)
+        results = run(finished / "scans", tmp_path, masks=finished / "masks", client=client)
     assert statuses(tmp_path) == {"s0": "failed", "s1": "done", "s2": "done"}
     assert results.scans.message[0].startswith("supervoxels: Its worker died")
 

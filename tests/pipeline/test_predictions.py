@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 import tbdask
+from tbdask.store.folder import OutputFolder
 from tbdask.store.model import load_model
+from tbdask.store.stages import FindingsRecord, GraphRecord
 from tests.pipeline.cohorts import records, redone, write_cohort
 
 SETTINGS = {"supervoxel_mm": 12}
@@ -38,6 +40,27 @@ def test_a_saved_model_brings_its_settings_and_predicts_the_same(run, trained, t
     )
 
 
+def test_a_model_outlives_a_change_to_findings_and_its_scores_reach_the_report(run, trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(FindingsRecord, "method_version", 0)
+    scans, out = write_cohort(tmp_path, 1, first=20), tmp_path / "out"
+    run(scans, out, model=trained / "out", features=None)
+    assert "Infiltrate" in (out / "reports" / "s20.html").read_text(encoding="utf-8")
+    assert "Infiltrate" in (out / "index.html").read_text(encoding="utf-8")
+
+
+def test_a_manifests_patients_share_a_fold_with_the_tables_groups(run, trained, tmp_path):
+    folder = shutil.copytree(trained, tmp_path / "copy")
+    rows = (f"scans/s{index}.nii.gz,P{index // 2}\n" for index in range(22))
+    (folder / "manifest.csv").write_text("path,patient\n" + "".join(rows))
+    results = run(folder / "manifest.csv", folder / "out", labels=folder / "labels.csv", graph=SETTINGS)
+    assert (results.metrics.scans[0], results.metrics.patients[0]) == (20, 10)
+    assert OutputFolder.open(folder / "out").predictions().out_of_fold == {f"s{index}" for index in range(20)}
+    table = pd.read_csv(folder / "labels.csv").assign(subject=[0, 1, 1, *range(3, 20)])
+    table.to_csv(folder / "labels.csv", index=False)
+    results = run(folder / "manifest.csv", folder / "out", labels=folder / "labels.csv", graph=SETTINGS)
+    assert results.metrics.patients[0] == 9
+
+
 def test_a_model_says_when_it_has_seen_the_scans_or_other_masks(run, trained, finished, tmp_path, capsys):
     run(finished / "scans", tmp_path, masks=finished / "masks", model=trained / "out", quiet=False)
     said = capsys.readouterr().err
@@ -50,7 +73,9 @@ def test_a_model_is_refused_where_it_would_mislead(run, trained, tmp_path, monke
         run(trained / "scans", trained / "out", model=trained / "out")
     with pytest.raises(tbdask.UsageError, match="trained with 12"):
         run(trained / "scans", tmp_path / "out", model=trained / "out", graph={"supervoxel_mm": 15})
-    monkeypatch.setitem(tbdask.pipeline.features.METHOD_VERSIONS, "graph", 0)
+    with pytest.raises(tbdask.UsageError, match="Give --features graph,findings"):
+        run(trained / "scans", tmp_path / "out", model=trained / "out", features="findings")
+    monkeypatch.setattr(GraphRecord, "method_version", 0)
     with pytest.raises(tbdask.UsageError, match="method versions"):
         run(trained / "scans", tmp_path / "out", model=trained / "out")
     assert not (tmp_path / "out").exists()

@@ -4,8 +4,8 @@ import shutil
 import pytest
 
 import tbdask
-from tbdask.pipeline.stages import graph
 from tbdask.store.folder import OutputFolder
+from tbdask.store.stages import GraphRecord
 from tests.pipeline.cohorts import assert_same_tables, case, records, redone, save, statuses, tables
 
 STAGES, SCANS = ("volumes", "supervoxels", "graph"), ("s0", "s1", "s2")
@@ -63,7 +63,7 @@ def test_a_setting_redoes_what_follows_from_it(again, settings, stages):
 
 
 def test_a_new_method_version_redoes_its_stage(again, monkeypatch):
-    monkeypatch.setattr(graph, "METHOD_VERSION", graph.METHOD_VERSION + 1)
+    monkeypatch.setattr(GraphRecord, "method_version", GraphRecord.method_version + 1)
     assert again() == of(SCANS, ["graph"])
 
 

@@ -9,21 +9,22 @@ from tbdask.anatomy.grid import Grid, Volume
 from tbdask.anatomy.resample import Resampler
 from tbdask.arrays import Floats
 from tbdask.graphs.lung_graph import Layout, LungGraph
-from tbdask.job import GraphSettings
 from tbdask.pipeline.tasks import Tasks, Timed
-from tbdask.store.records import GraphRecord, Lung, SupervoxelsRecord, VolumesRecord
+from tbdask.pipeline.work import Work
 from tbdask.store.scan import ScanStore
+from tbdask.store.stages import CT, GraphRecord, Lung, SupervoxelsRecord, VolumesRecord
 from tbdask.store.tables import write_graph
 from tbdask.store.volumes import open_voxels
 from tbdask.texture import regional
 
-METHOD_VERSION = 1
+
+def settings(work: Work) -> object:
+    return work.job.graph.chunk_mm
 
 
-def submit(
-    task: Tasks, store: ScanStore, scan: VolumesRecord, parcels: SupervoxelsRecord, settings: GraphSettings
-) -> Future[Timed[GraphRecord]]:
-    grid, largest = parcels.grid, settings.chunk_mm
+def submit(task: Tasks, work: Work) -> Future[Timed[GraphRecord]]:
+    store, scan, parcels = work.store, work.store.require(VolumesRecord), work.store.require(SupervoxelsRecord)
+    grid, largest = parcels.grid, work.job.graph.chunk_mm
     both = Box.enclosing(lung.box for lung in parcels.lungs)
     slabs = [task(_slab_scales, store, scan.grid, grid, slab, both) for slab in regional.slabs(grid.shape, largest)]
     coarse = task(regional.join_scales, slabs, grid.shape)
@@ -36,13 +37,13 @@ def submit(
 
 
 def _slab_scales(store: ScanStore, source: Grid, grid: Grid, slab: Box, lungs: Box) -> regional.SlabScales:
-    return regional.slab_scales(Resampler(open_voxels(store.ct), source, grid).linear, slab, grid.shape, lungs)
+    return regional.slab_scales(Resampler(open_voxels(store.image(CT)), source, grid).linear, slab, grid.shape, lungs)
 
 
 def _chunk_moments(
     store: ScanStore, source: Grid, grid: Grid, lung: Lung, chunk: Box, coarse: regional.CoarseScales
 ) -> regional.Moments:
-    ct = Resampler(open_voxels(store.ct), source, grid)
+    ct = Resampler(open_voxels(store.image(CT)), source, grid)
     return regional.chunk_moments(ct.linear, chunk, _regions(store, lung, chunk), lung.nodes, coarse)
 
 
@@ -61,7 +62,6 @@ def _store_graph(store: ScanStore, lungs: list[tuple[Layout, Floats]]) -> GraphR
 
 def _regions(store: ScanStore, lung: Lung, box: Box) -> NDArray[np.uint16]:
     """This lung's supervoxels from 1. Lower node numbers wrap around, and go out with the higher ones."""
-    regions: NDArray[np.uint16] = np.asarray(open_voxels(store.supervoxels)[box.slices]) - np.uint16(
-        lung.first_node - 1
-    )
+    nodes = np.asarray(open_voxels(store.image("supervoxels"))[box.slices])
+    regions: NDArray[np.uint16] = nodes - np.uint16(lung.first_node - 1)
     return regions * (regions <= lung.nodes)

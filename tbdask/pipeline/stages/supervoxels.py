@@ -11,25 +11,27 @@ from tbdask.anatomy.supervoxels import HALO, supervoxels
 from tbdask.errors import ScanError
 from tbdask.job import GraphSettings
 from tbdask.pipeline.tasks import Tasks, Timed
-from tbdask.store.records import Lung, SupervoxelsRecord, VolumesRecord
+from tbdask.pipeline.work import Work
 from tbdask.store.scan import ScanStore
-from tbdask.store.volumes import open_voxels, write_supervoxels
-
-METHOD_VERSION = 1
+from tbdask.store.stages import CT, Lung, SupervoxelsRecord, VolumesRecord
+from tbdask.store.volumes import open_voxels, write_labels
 
 Parcels = tuple[int, Box, NDArray[np.uint16]]  # a side, its box, and its regions from 1
 
 
-def submit(
-    task: Tasks, store: ScanStore, scan: VolumesRecord, settings: GraphSettings
-) -> Future[Timed[SupervoxelsRecord]]:
+def settings(work: Work) -> object:
+    return work.job.graph.supervoxel_mm, float(work.job.graph.contrast_hu)
+
+
+def submit(task: Tasks, work: Work) -> Future[Timed[SupervoxelsRecord]]:
+    store, scan = work.store, work.store.require(VolumesRecord)
     grid = millimetre_grid(scan.grid, Box.enclosing(scan.lungs.values()))
-    lungs = [task(_parcellate, store, scan, grid, side, settings) for side in sorted(scan.lungs)]
+    lungs = [task(_parcellate, store, scan, grid, side, work.job.graph) for side in sorted(scan.lungs)]
     return task(_store_supervoxels, store, grid, lungs)
 
 
 def _parcellate(store: ScanStore, scan: VolumesRecord, grid: Grid, side: int, settings: GraphSettings) -> Parcels:
-    ct, mask = (Resampler(open_voxels(image), scan.grid, grid) for image in (store.ct, store.lungs))
+    ct, mask = (Resampler(open_voxels(store.image(name)), scan.grid, grid) for name in (CT, "lungs"))
     box = mask.covering(scan.lungs[side])
     lung = mask.nearest(box) == side
     return side, box, supervoxels(ct.linear(box.grown(HALO)), lung, settings.supervoxel_mm, settings.contrast_hu)
@@ -46,5 +48,5 @@ def _store_supervoxels(store: ScanStore, grid: Grid, parcels: list[Parcels]) -> 
     if not lungs:
         raise ScanError("No piece of the lungs is large enough for a supervoxel. Check the mask and the voxel size.")
     store.forget(SupervoxelsRecord)
-    write_supervoxels(store, Volume(voxels, grid))
+    write_labels(store, "supervoxels", Volume(voxels, grid))
     return SupervoxelsRecord(grid=grid, lungs=tuple(lungs))

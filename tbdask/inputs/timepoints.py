@@ -1,0 +1,99 @@
+"""The order of a patient's time points, however they are written."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import NamedTuple
+
+from tbdask.errors import UsageError, some
+from tbdask.inputs.dates import DateOrder, date_orders, read_date
+
+_NUMBER = re.compile(r"((?<!\w)-)?\d+([.,]\d+)?")  # the dash in "month-2" is no minus
+_DAYS_IN = {r"d|days?": 1, r"w|wks?|weeks?": 7, r"m|mos?|mths?|months?": 30.4375, r"y|yrs?|years?": 365.25}
+_FILLER = re.compile(r"\b(at|of|on|the|ct|scan|treatment|therapy|tx)\b|(?<=[a-z])(treatment|therapy)")
+_SINCE_START = re.compile(r"\b(follow ?up|fu|after|post|visit|st|nd|rd|th)\b")
+_COURSE = "mid|during|interim", "end|eot|completion", "post|after", "follow ?up|fu"
+
+
+class _Phase(IntEnum):
+    SCREENING = 0
+    BEFORE_BASELINE = 1
+    BASELINE = 2
+    LATER = 3
+    LAST = 4
+
+
+_PHASES = {
+    "screening": _Phase.SCREENING,
+    "base ?line|bl|pre|before|initial|start|first": _Phase.BASELINE,
+    "final|last": _Phase.LAST,
+}
+
+
+class _Moment(NamedTuple):
+    """Within a phase, only values on one scale can be compared."""
+
+    phase: _Phase
+    scale: str = ""
+    value: float = 0
+
+
+def order_timepoints(timepoints: Mapping[str, str], patients: Mapping[str, str]) -> dict[str, int]:
+    """Each scan's place among its patient's time points, from 0; or UsageError. Both mappings are by scan."""
+    series: dict[str, dict[str, str]] = defaultdict(dict)
+    for scan, timepoint in timepoints.items():
+        series[patients[scan]][scan] = timepoint
+    orders = date_orders(timepoints.values())
+    places: dict[str, int] = {}
+    for patient, scans in series.items():
+        readings = {order: _places(patient, scans, order) for order in orders}
+        first, *others = readings
+        if rival := next((order for order in others if readings[order] != readings[first]), None):
+            raise UsageError(
+                f"the dates of patient {patient} ({some(scans.values())}) are in one order as {first} and in another "
+                f"as {rival}, and no other date settles which is meant. Write dates as 2024-01-31."
+            )
+        places |= readings[first]
+    return places
+
+
+def _places(patient: str, scans: Mapping[str, str], order: DateOrder) -> dict[str, int]:
+    moments = {scan: _moment(text, order) for scan, text in scans.items()}
+    scales = {moment.scale: scans[scan] for scan, moment in moments.items() if moment.scale}
+    if len(scales) > 1:
+        one, other, *_ = scales.values()
+        raise UsageError(
+            f"for patient {patient}, it is not clear whether '{one}' or '{other}' came first. Write a patient's "
+            "time points in one way: as numbers, as dates (2024-01-31), or as times (baseline, week 2, month 6)."
+        )
+    ranked = sorted(set(moments.values()))
+    return {scan: ranked.index(moment) for scan, moment in moments.items()}
+
+
+def _moment(text: str, order: DateOrder) -> _Moment:
+    text = unicodedata.normalize("NFKC", text).casefold().replace("−", "-")
+    if date := read_date(text, order):
+        return _Moment(_Phase.LATER, "date", date.timestamp())
+    words = " ".join(_FILLER.sub("", " ".join(re.findall(r"[^\W\d_]+", text))).split())
+    numbers = [float(found[0].replace(",", ".")) for found in _NUMBER.finditer(text)]
+    if len(numbers) == 1:
+        return _counted(numbers[0], words)
+    return (None if numbers else _named(words)) or _Moment(_Phase.LATER, f"text {text}")
+
+
+def _counted(number: float, words: str) -> _Moment:
+    """Such as 3, `visit 3`, `T3` or `3 months`."""
+    phase = _Phase.LATER if number >= 0 else _Phase.BEFORE_BASELINE
+    unit = _SINCE_START.sub("", words).strip()
+    if days := next((days for units, days in _DAYS_IN.items() if re.fullmatch(units, unit)), None):
+        return _Moment(phase, "days", number * days)
+    return _Moment(phase, f"count {words}", number)
+
+
+def _named(words: str) -> _Moment | None:
+    """Such as `baseline` or `end of treatment`, which may come before or after month 6."""
+    named = {pattern: _Moment(phase) for pattern, phase in _PHASES.items()}
+    named |= {pattern: _Moment(_Phase.LATER, "course", place) for place, pattern in enumerate(_COURSE)}
+    return next((moment for pattern, moment in named.items() if re.fullmatch(pattern, words)), None)

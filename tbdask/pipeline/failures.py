@@ -1,0 +1,20 @@
+"""An error in a stage, in words for the user."""
+
+import traceback
+
+from distributed import KilledWorker
+
+from tbdask.errors import ScanError
+from tbdask.store.records import Failure
+
+
+def failure_of(stage: str, error: BaseException) -> Failure:
+    if isinstance(error, ScanError | OSError):
+        return Failure(stage=stage, message=str(error))
+    if isinstance(error, KilledWorker | MemoryError):
+        return Failure(
+            stage=stage,
+            message="Its worker died, most likely for lack of memory. Give each worker more, and run again.",
+        )
+    message = f"Unexpected {type(error).__name__}: {error}. Please report it, with this scan's file in state/failure."
+    return Failure(stage=stage, message=message, traceback="".join(traceback.format_exception(error)))

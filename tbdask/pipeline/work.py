@@ -1,0 +1,17 @@
+"""All that a scan's stages are given."""
+
+from dataclasses import dataclass
+
+from tbdask.inputs.cohort import ScanFiles
+from tbdask.job import Job
+from tbdask.pipeline.lungmask import Lungmask
+from tbdask.store.scan import ScanStore
+
+
+@dataclass(frozen=True)
+class Work:
+    store: ScanStore
+    files: ScanFiles
+    job: Job
+    lungmask: Lungmask | None
+    """If it is to segment this scan."""

@@ -1,0 +1,118 @@
+"""A scan's stages. Each is declared once, as the class of the record that proves it finished.
+
+A stage's record is written after its results and removed before they are overwritten, so only a record proves
+them whole. Its key is a hash of all that they depend on.
+"""
+
+from collections.abc import Iterable
+from typing import ClassVar
+
+from pydantic import BaseModel, Field
+
+from tbdask.anatomy.box import Box
+from tbdask.anatomy.grid import Grid, SourceGrid
+from tbdask.findings.results import Measurements
+from tbdask.store.records import Record
+
+CT = "ct"
+GIVEN, SEGMENTED = "given", "segmented"  # mask sources; a segmenter other than the built-in one names itself
+
+
+class StageRecord(Record, frozen=True, ser_json_inf_nan="constants"):
+    follows: ClassVar["Stage | None"] = None
+    method_version: ClassVar[int]  # goes up whenever the results change, which makes stored ones stale
+    images: ClassVar[tuple[str, ...]] = ()  # in the scan's Zarr group
+    tables: ClassVar[tuple[str, ...]] = ()
+    files: ClassVar[tuple[str, ...]] = ()  # in state/, for tbdask alone
+
+    key: str = ""
+    seconds: float = 0
+    sizes: dict[str, int] = Field(default_factory=dict)  # of its files: Zarr would read a lost file as zeros
+
+
+Stage = type[StageRecord]
+
+
+class VolumesRecord(StageRecord, frozen=True):
+    name = "volumes"
+    method_version = 2
+    images = CT, "lungs"
+
+    grid: Grid
+    source: SourceGrid
+    lungs: dict[int, Box]  # by side
+    image_hash: str  # the same for copies of a scan, however they were saved
+    mask_source: str
+    slice_mm: float
+    flags: tuple[str, ...]
+
+
+class Lung(BaseModel, frozen=True):
+    """A lung on the 1 mm grid. Its nodes are numbered from `first_node`."""
+
+    side: int
+    box: Box
+    first_node: int
+    nodes: int
+
+
+class SupervoxelsRecord(StageRecord, frozen=True):
+    name = "supervoxels"
+    follows = VolumesRecord
+    method_version = 1
+    images = ("supervoxels",)
+
+    grid: Grid
+    lungs: tuple[Lung, ...]
+
+
+class GraphRecord(StageRecord, frozen=True):
+    name = "graph"
+    follows = SupervoxelsRecord
+    method_version = 1
+    tables = "nodes", "edges", "descriptors"
+
+
+class FindingsRecord(StageRecord, frozen=True):
+    name = "findings"
+    follows = VolumesRecord
+    method_version = 1
+    images = "measured_lungs", "lesions"
+    tables = ("lesions",)
+
+    measurements: Measurements
+
+
+class PicturesRecord(StageRecord, frozen=True):
+    name = "pictures"
+    follows = FindingsRecord
+    method_version = 1
+    files = ("slices",)
+
+    thumbnail: str
+
+
+STAGES: tuple[Stage, ...] = VolumesRecord, SupervoxelsRecord, GraphRecord, FindingsRecord, PicturesRecord
+"""Each comes after the one that it follows."""
+
+FEATURES: dict[str, Stage] = {"graph": GraphRecord, "findings": PicturesRecord}
+"""The last stage of each."""
+
+
+def chain(stage: Stage | None) -> list[Stage]:
+    """From the first stage to this one."""
+    return [*chain(stage.follows), stage] if stage else []
+
+
+def stages_of(features: Iterable[str]) -> list[Stage]:
+    needed = {stage for feature in features for stage in chain(FEATURES[feature])}
+    return [stage for stage in STAGES if stage in needed]
+
+
+def feature_of(stage: Stage) -> str:
+    """One that needs the stage."""
+    return next(feature for feature, last in FEATURES.items() if stage in chain(last))
+
+
+def method_versions(features: Iterable[str] = FEATURES) -> dict[str, int]:
+    return {stage.name: stage.method_version for stage in stages_of(features)}

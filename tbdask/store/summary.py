@@ -1,0 +1,61 @@
+"""Where one scan stands, from its records."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+
+from tbdask.findings.results import Measurements
+from tbdask.store.records import Failure, Member
+from tbdask.store.scan import ScanStore
+from tbdask.store.stages import FindingsRecord, VolumesRecord
+
+Status = Literal["done", "failed", "waiting", "missing"]
+
+
+class ScanRow(NamedTuple):
+    """A row of scans.csv. NIfTI files name no kernel or vendor."""
+
+    scan: str
+    patient: str
+    timepoint: str
+    status: Status
+    message: str
+    flags: str
+    mask_source: str
+    slice_mm: float | None
+    kernel: str = ""
+    vendor: str = ""
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A scan has more than a status and a message if it is done, or if it failed with one feature finished."""
+
+    scan: str
+    member: Member
+    status: Status
+    message: str = ""
+    flags: tuple[str, ...] = ()
+    mask_source: str = ""
+    slice_mm: float | None = None
+    measurements: Measurements | None = None
+
+    @classmethod
+    def of(cls, store: ScanStore, member: Member) -> Self:
+        if member.missing:
+            message = f"{member.file} is no longer among the scans. --prune deletes its results."
+            return cls(store.id, member, "missing", message)
+        failure = store.read(Failure)
+        message = f"{failure.stage}: {failure.message}" if failure else ""
+        if not (published := store.published()) or not (volumes := store.read(VolumesRecord)):
+            return cls(store.id, member, "failed" if failure else "waiting", message)
+        findings = store.read(FindingsRecord) if FindingsRecord.name in published else None
+        measurements = findings.measurements if findings else None
+        flags = tuple(dict.fromkeys((*volumes.flags, *(measurements.flags if measurements else ()))))
+        status: Status = "failed" if failure else "done"
+        slice_mm = round(volumes.slice_mm, 3)
+        return cls(store.id, member, status, message, flags, volumes.mask_source, slice_mm, measurements)
+
+    @property
+    def row(self) -> ScanRow:
+        patient, timepoint, flags = self.member.patient, self.member.timepoint, "; ".join(self.flags)
+        return ScanRow(self.scan, patient, timepoint, self.status, self.message, flags, self.mask_source, self.slice_mm)
