@@ -106,8 +106,6 @@ def _largest_solid(measurements: Measurements, side: int) -> str:
 def _focus(measurements: Measurements, side: int) -> str:
     """What a radiologist would not pass over in a lung that is otherwise clear."""
     solid = lesions_of(measurements, side, "consolidation")
-    if measurements.sides[side].whole.cavity_count:
-        solid = []  # it may be no more than the cavity's wall
     notable = [lesion for lesion in (*solid, *lesions_of(measurements, side, "nodules")) if is_notable(lesion)]
     if not notable:
         return ""

@@ -74,6 +74,8 @@ def _regions(view: View, findings: Findings, margin_px: int) -> Iterator[tuple[i
     labels = np.ascontiguousarray(tissue.values)
     masks = [lungs.values > 0, *(labels == np.uint8(STYLES[kind].tissue) for kind in _LAYERS)]
     masks[0] &= labels != np.uint8(Tissue.EFFUSION)
+    # A wall's inner outline would lie in the cavity's air and hide it.
+    masks[1 + _LAYERS.index("consolidation")] |= labels == np.uint8(Tissue.CAVITY)
     for colour, mask in enumerate(masks, start=1):
         if mask.any() and (patch := _smooth_patch(mask, lungs.corners, view.size_px, margin_px)):
             yield colour, patch

@@ -1,5 +1,6 @@
 """What to show: the main lesions, the block around the chest, and the planes through it."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,6 +19,8 @@ KEY_SLICES = 5
 _MARGIN_MM = np.array([12.0, 28.0, 22.0])  # takes in the ribs
 _SAME_LEVEL_MM = 4
 _BODY_HU = -400
+_THICKEST_WALL_MM = 15  # beyond this, the cavity lies in a mass
+_WALL_SLACK_MM = 5  # a wall is thicker in places than its median
 # What a reader would look at without a lesion to guide them: a window, and a share of the way down the lungs.
 _SURVEY: tuple[tuple[Window, float], ...] = (
     ("lung", 1 / 5),
@@ -51,21 +54,36 @@ def is_notable(lesion: Lesion) -> bool:
             return lesion.volume_ml >= FOCAL_ML
 
 
+def is_cavity_wall(lesion: Lesion, measurements: Measurements) -> bool:
+    """Walls are measured as consolidation. Named as such, one would read as a second lesion."""
+    return lesion.kind == "consolidation" and any(
+        math.dist(lesion.centre_mm, cavity.centre_mm) + (lesion.diameter_mm - cavity.diameter_mm) / 2
+        <= min(cavity.wall_mm, _THICKEST_WALL_MM) + _WALL_SLACK_MM
+        for cavity in measurements.lesions
+        if cavity.wall_mm is not None and cavity.side == lesion.side
+    )
+
+
 def ranked_lesions(measurements: Measurements) -> list[int]:
     """The places in `lesions` of the notable ones: the leading ones, then the other cavities, then the rest by size."""
     lesions, leading = measurements.lesions, _leading_lesions(measurements)
-    others = [place for place, lesion in enumerate(lesions) if is_notable(lesion) and place not in leading]
+    others = [place for place in _notable_lesions(measurements) if place not in leading]
     return leading + sorted(others, key=lambda place: (lesions[place].kind != "cavity", -lesions[place].volume_ml))
+
+
+def _notable_lesions(measurements: Measurements) -> dict[int, Lesion]:
+    notable = ((place, lesion) for place, lesion in enumerate(measurements.lesions) if is_notable(lesion))
+    return {place: lesion for place, lesion in notable if not is_cavity_wall(lesion, measurements)}
 
 
 def _leading_lesions(measurements: Measurements) -> list[int]:
     """The largest notable lesion of each kind, then the largest of each kind on the other side."""
-    by_size = sorted(enumerate(measurements.lesions), key=lambda item: -item[1].volume_ml)
+    by_size = sorted(_notable_lesions(measurements).items(), key=lambda item: -item[1].volume_ml)
     firsts, seconds = [], []
     for kind in STYLES:
         by_side: dict[int, int] = {}
         for place, lesion in by_size:
-            if lesion.kind == kind and is_notable(lesion):
+            if lesion.kind == kind:
                 by_side.setdefault(lesion.side, place)
         firsts += list(by_side.values())[:1]
         seconds += list(by_side.values())[1:]

@@ -17,7 +17,7 @@ from tbdask.report.amounts import (
     spoken_share,
     spoken_size,
 )
-from tbdask.report.selection import is_notable
+from tbdask.report.selection import is_cavity_wall, is_notable
 
 NOUNS: dict[Kind, str] = {
     "consolidation": "consolidation or mass",
@@ -60,9 +60,10 @@ def shares_pct(burden: Burden) -> dict[Kind, float]:
 
 
 def lesions_of(measurements: Measurements, side: int, kind: Kind) -> list[Lesion]:
-    """The largest first."""
+    """The largest first, without the walls of cavities."""
     alike = (lesion for lesion in measurements.lesions if lesion.side == side and lesion.kind == kind)
-    return sorted(alike, key=lambda lesion: -lesion.volume_ml)
+    own = (lesion for lesion in alike if not is_cavity_wall(lesion, measurements))
+    return sorted(own, key=lambda lesion: -lesion.volume_ml)
 
 
 def worst_zone(lung: Side) -> Zone | None:
@@ -88,7 +89,7 @@ def _lung(measurements: Measurements, side: int) -> Iterator[str]:
         if kind == "cavity" and lung.whole.cavity_count:
             yield _cavities(lung.whole, lesions)
         elif kind != "cavity" and (pct >= TRIVIAL_PCT or any(map(is_notable, lesions))):
-            yield _opacity(kind, pct, lesions)
+            yield _opacity(kind, pct, lesions, has_cavity=lung.whole.cavity_count > 0)
         elif kind != "cavity" and (pct > 0 or lesions):
             # The share of nodules takes in calcified ones, which have a sentence of their own.
             if lesions or kind != "nodules" or not lung.whole.calcification_mm3:
@@ -121,8 +122,9 @@ def _extent(lung: Side) -> str:
     return f"{opening}{' and is clear' if is_clear else ''}."
 
 
-def _opacity(kind: Kind, pct: float, lesions: Sequence[Lesion]) -> str:
-    extent = f"{NOUNS[kind]} {'occupy' if kind == 'nodules' else 'occupies'} {spoken_share(pct)}"
+def _opacity(kind: Kind, pct: float, lesions: Sequence[Lesion], *, has_cavity: bool) -> str:
+    walls = ", counting cavity walls," if kind == "consolidation" and has_cavity else ""
+    extent = f"{NOUNS[kind]}{walls} {'occupy' if kind == 'nodules' else 'occupies'} {spoken_share(pct)}"
     if not lesions:
         return sentence(extent)
     if kind == "nodules":

@@ -41,7 +41,9 @@ def worst_measurements():
     disease = {"solid": 11, "glass": 10, "nodules": 9, "cavities": 25, "cavity_ml": 110, "calcium": 12345}
     kinds = "consolidation", "ground_glass", "nodules", "cavity", "effusion", "calcification"
     lesions = [
-        lesion(kind, on, "middle", 130 - n, 130 - n, (-40.0 - 5 * n, 0, 70), count=17, wall_mm=12)
+        lesion(kind, on, "middle", 130 - n, 130 - n, (-40.0 - 5 * n, 0, 70), count=17)
+        if kind != "cavity"
+        else lesion(kind, on, "middle", 130 - n, 30, (-40.0 - 5 * n, 0, 70), wall_mm=12)
         for kind in kinds
         for on in (RIGHT, LEFT)
         for n in range(25)

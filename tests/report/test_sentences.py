@@ -43,7 +43,7 @@ def test_disease_is_told_with_its_side_zone_and_size_and_the_cavity_first():
     assert read(measured(CLEAR, left, *lesions)) == {
         "Right lung": read(measured())["Right lung"],
         "Left lung": "The lung measures 2,000 mL, of which 12% is involved, most severely in the upper zone (37%). "
-        "Consolidation or mass occupies 12%, with one area of 96 mm in the upper zone. "
+        "Consolidation or mass, counting cavity walls, occupies 12%, with one area of 96 mm in the upper zone. "
         "There is one cavity, in the upper zone: its air space (8.0 mL) is 27 mm across, with a wall of 4 mm. "
         "There is one calcified focus of 7 mm (150 mm³) in the upper zone. No ground-glass opacity or nodules.",
         "Pleura": "Left effusion of about 350 mL. No right effusion.",
@@ -88,6 +88,13 @@ def test_a_mass_is_named_however_little_of_the_lung_it_takes_up():
         "The right lung is nearly clear (under 1% involved), apart from an opacity of 23 mm in the lower zone."
     )
     assert "in the lower zone, measures 23 mm" in read(measured(side(solid=0.3, glass=20), CLEAR, mass))["Impression"]
+
+
+def test_a_cavitys_wall_is_no_second_lesion_but_a_mass_elsewhere_is():
+    right, cavity = side(solid=0.5, cavities=1, cavity_ml=4), lesion("cavity", ml=4, mm=20, wall_mm=4)
+    wall, mass = lesion("consolidation", mm=30), lesion("consolidation", ml=3, mm=19, centre_mm=(-90, 0, 70))
+    assert "30 mm" not in " ".join(read(measured(right, CLEAR, wall, cavity)).values())
+    assert "also holds an opacity of 19 mm" in read(measured(right, CLEAR, wall, mass, cavity))["Impression"]
 
 
 def test_trivial_amounts_stay_in_the_findings():
