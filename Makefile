@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test lint install lungmask
 
 demo: install
 	$(BIN)/tbdask demo
@@ -17,6 +17,9 @@ lint: .venv/dev
 
 install: .venv/installed
 
+# Brings in PyTorch, so nothing else depends on it. `make test` then tests this segmenter too.
+lungmask: .venv/lungmask
+
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable .
@@ -24,4 +27,8 @@ install: .venv/installed
 
 .venv/dev: .venv/installed
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+.venv/lungmask: .venv/dev
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev,lungmask]"
 	touch $@
