@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 from numpy.typing import NDArray
 
-from tbdask.anatomy.morphology import AXIAL, Slices, counts, dilate, erode, largest_piece, pieces, sections
+from tbdask.anatomy.morphology import AXIAL, Slices, between, counts, dilate, erode, largest_piece, pieces, sections
 from tbdask.arrays import Mask
 
 AERATED_HU = -400
@@ -38,7 +38,7 @@ def find_air(hu: NDArray[np.int16]) -> Air:
     # Opening takes off the table's shell, blankets and leads.
     tissue = dilate(largest_piece(erode(~aerated, AXIAL)), AXIAL)
     # A lung that the field of view trims is open to the outside, but still lies between two walls.
-    body = _between(tissue, axis=1) | _between(tissue, axis=2)
+    body = between(tissue, axis=1) | between(tissue, axis=2)
     scanned = aerated & ~_padding(hu, body)
     body |= _cut_lungs(scanned, hu, body)
     inner = aerated & body
@@ -57,14 +57,6 @@ def lung_pieces(air: Air, candidates: Mask) -> Mask:
     sizes *= perfused & sheltered
     level = counts(labels, candidates & _chest_level(labels == sizes.argmax())) > 0
     return np.asarray((level & (sizes > _MIN_INTERIOR_SHARE * sizes.max()))[labels])
-
-
-def _between(tissue: Mask, axis: int) -> Mask:
-    """From the first tissue to the last, on every line along an axis."""
-    size = tissue.shape[axis]
-    index = np.arange(size, dtype=np.int16).reshape(-1, *[1] * (2 - axis))
-    first, from_end = (line.argmax(axis, keepdims=True).astype(np.int16) for line in (tissue, np.flip(tissue, axis)))
-    return np.asarray(tissue.any(axis, keepdims=True) & (index >= first) & (index < size - from_end))
 
 
 def _padding(hu: NDArray[np.int16], body: Mask) -> Mask:

@@ -45,5 +45,7 @@ def chest_scale(lungs: Box, grid: Grid) -> float:
     return float(np.clip((extent_mm / _ADULT_MM).max(), 0.3, 1))
 
 
-def _grid(shape: Shape | NDArray[np.floating], spacing_mm: NDArray[np.floating], origin_mm: NDArray[np.floating]) -> Grid:
+def _grid(
+    shape: Shape | NDArray[np.floating], spacing_mm: NDArray[np.floating], origin_mm: NDArray[np.floating]
+) -> Grid:
     return Grid(as_shape(shape), tuple(spacing_mm.tolist()), tuple(origin_mm.tolist()))

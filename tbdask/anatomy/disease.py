@@ -1,8 +1,134 @@
+"""The disease that a mask of aerated lung leaves out.
+
+The pleura is smooth, so it is drawn as a soap film over the lung, inside the ribs. Anatomy says what each voxel
+gains by lying under the film. Gains are per millimetre: at 0.05, the film bulges to a radius of 40 mm.
+"""
+
 import numpy as np
 from numpy.typing import NDArray
 
-from tbdask.anatomy.grid import Volume
+from tbdask.anatomy.box import Box
+from tbdask.anatomy.filters import local_mean, ramp, smooth
+from tbdask.anatomy.fluid import find_fluid
+from tbdask.anatomy.grid import RIGHT, Volume
+from tbdask.anatomy.morphology import close, dilate, distance_mm, erode, spread, touched
+from tbdask.anatomy.resample import Resampler
+from tbdask.anatomy.surface import best_region
+from tbdask.anatomy.thorax import Hemithorax, hemithoraces
+from tbdask.arrays import Floats, Mask
+
+# What a unit of area gains or costs, where the film's own costs 1.
+_COVERED_LUNG, _COVERED_HAZE, _COVERED_ORGAN = 0.55, 0.6, 0.4
+_ON_WALL, _ON_STERNUM = 0.1, 0.6
+_HAZE_HU = (70, 220)  # over normal lung
+
+# What a voxel gains or costs.
+_UNEXPLAINED = 0.005
+_MEDIASTINUM, _MIDLINE, _HILUM = 0.035, 0.3, 0.1
+_FAT_OR_CONTRAST, _OTHER_LUNG = 0.15, 5.0
+_UPPER_CHEST, _OVER_LUNG, _BEHIND_LUNG = 0.05, 0.03, 0.05
+_LIKE_LESION = 0.05
+
+_HALF_WIDTH_MM, _HEART_MM = 30, 48  # of the mediastinum
+_BALL_MM, _GAP_MM = 15, (1.5, 0.7)
+_FAT_HU = -65
+_SURE_DEPTH_MM = 8
+_THINNEST_MM, _THINNEST_AT_HILUM_MM = 4.0, 9.0  # half a lesion's thickness
 
 
 def with_disease(ct: Volume[np.int16], lungs: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    return lungs
+    """The mask with the consolidation, masses, cavities and fluid that lie between it and the pleura."""
+    completed = lungs.copy()
+    if both := Box.whole(lungs.shape).tightened(lungs):
+        for half in hemithoraces(ct, lungs, both):
+            _add(Volume(completed, ct.grid), half, _lesions(half))
+    return completed
+
+
+def _lesions(half: Hemithorax) -> Mask:
+    open_ = ~half.wall & ~half.lung
+    gain = _surface_gain(half) + half.voxel_mm * _volume_gain(half)
+    gain[0] -= 1  # the abdomen goes on below the box, so the film must close above it
+    region = best_region(gain, open_)
+    if (sure := spread(distance_mm(~region, half.spacing_mm) > _SURE_DEPTH_MM, region, 2) & half.tissue).any():
+        region = best_region(gain + half.voxel_mm * _likeness_gain(half, region, sure), open_)
+    fluid = find_fluid(half)
+    region |= open_ & (smooth(fluid | half.wall & dilate(fluid), 1) > 0.4)
+    lesions = _thick_parts(half, region)
+    # The lung's border tells where the pleura is only on average.
+    return lesions | dilate(lesions) & half.wall & (half.beyond_mm < 1)
+
+
+def _surface_gain(half: Hemithorax) -> Floats:
+    """Covering the lung's surface saves area. Most of all where it is hazy, which a normal pleura never is."""
+    inner = erode(half.lung)
+    for _ in range(round(half.slice_mm / half.voxel_mm) - 1):
+        inner = erode(inner, (0,))
+    normal_hu = float(np.percentile(half.hu[half.lung], 35))
+    haze = ramp(local_mean(half.hu.clip(max=-400), inner, 1.5, normal_hu) - normal_hu, *_HAZE_HU)
+    sternum = (1 - half.gutter) * ramp(half.lateral_mm, 45, 30)
+    covered = _area(half.lung) * (_COVERED_LUNG + _COVERED_HAZE * haze - _COVERED_ORGAN * _organ_surface(half))
+    return np.asarray(covered - _area(half.wall) * (_ON_WALL + _ON_STERNUM * sternum))
+
+
+def _organ_surface(half: Hemithorax) -> Floats:
+    """The heart and the domes of the diaphragm are smooth: a ball rolled over the lung leaves no gaps on them."""
+    gaps = close(half.lung, _BALL_MM, half.spacing_mm) & ~half.lung
+    gap_mm = half.voxel_mm * smooth(gaps, 2.5) / (smooth(_area(half.lung), 2.5) + 1e-3)
+    return np.asarray(ramp(gap_mm, *_GAP_MM) * ramp(half.height_mm, 45, 30) * ramp(half.from_back_mm, 45, 65))
+
+
+def _volume_gain(half: Hemithorax) -> Floats:
+    """Inside the ribs, only disease lies high in the chest, on top of lung, or behind it."""
+    medial = ramp(half.lateral_mm - _mediastinum_mm(half), 10, -10) * (1 - half.gutter)
+    lung_below_mm = half.voxel_mm * half.lung.cumsum(axis=0, dtype=np.int16)
+    lung_ahead_mm = half.voxel_mm * half.lung[:, ::-1].cumsum(axis=1, dtype=np.int16)[:, ::-1]
+    gain = (1 - medial) * (_UPPER_CHEST * ramp(half.height_mm, 5, 30) + _OVER_LUNG * ramp(lung_below_mm, 15, 40))
+    gain += _BEHIND_LUNG * half.gutter * ramp(lung_ahead_mm, 10, 40)
+    fat = half.tissue * ramp(half.tissue_hu, -15, -55)
+    gain *= 1 - fat
+    gain -= _UNEXPLAINED + _MEDIASTINUM * medial + _MIDLINE * ramp(half.lateral_mm, 12, 0) * (1 - half.gutter)
+    gain -= _HILUM * ramp(half.from_airways_mm, 22, 8) + _OTHER_LUNG * half.other_lung
+    gain -= _FAT_OR_CONTRAST * (fat + half.tissue * ramp(half.tissue_hu, 90, 125))
+    return np.asarray(gain, np.float32)
+
+
+def _mediastinum_mm(half: Hemithorax) -> Floats | float:
+    """How far it reaches from the midline. On the left it narrows above the heart in front, and the arch behind."""
+    if half.side == RIGHT:
+        return _HALF_WIDTH_MM
+    front = ramp(half.from_back_mm, 100, 120)
+    above = front * ramp(half.height_mm, 15, 45) + (1 - front) * ramp(half.height_mm, 70, 90)
+    return np.asarray(_HEART_MM - (_HEART_MM - _HALF_WIDTH_MM) * above)
+
+
+def _likeness_gain(half: Hemithorax, region: Mask, sure: Mask) -> Floats:
+    """A large lesion goes on as far as its density does."""
+    near = ramp(distance_mm(sure, half.spacing_mm), 40, 25)
+    lesion_hu = local_mean(half.tissue_hu, sure, 5, float(np.median(half.tissue_hu[sure])))
+    alike = np.where(half.tissue, 2 * ramp(np.abs(half.tissue_hu - lesion_hu), 20, 8) - 1, 0.5)
+    return np.asarray(_LIKE_LESION * near * np.where(region, alike.clip(0), alike), np.float32)
+
+
+def _thick_parts(half: Hemithorax, region: Mask) -> Mask:
+    """The film also bridges the grooves of a normal lung. Fluid thins out far along the back."""
+    lean = region & ~(half.tissue & (half.tissue_hu < _FAT_HU))
+    radius_mm = distance_mm(~lean, half.spacing_mm) - half.voxel_mm / 2
+    least_mm = _THINNEST_MM + (_THINNEST_AT_HILUM_MM - _THINNEST_MM) * ramp(half.from_airways_mm, 45, 25)
+    thick = spread(touched(lean, dilate(half.lung)) & (radius_mm > least_mm), region, half.steps(12))
+    return thick | spread(thick, region & (half.from_back_mm < 60), half.steps(20))
+
+
+def _area(mask: Mask) -> Floats:
+    """The area, in voxel faces, of the mask's surface against each voxel outside it."""
+    axes = np.sum([dilate(mask, (axis,)) for axis in range(3)], axis=0, dtype=np.uint8)
+    return np.asarray(np.sqrt(axes, dtype=np.float32) * ~mask)
+
+
+def _add(lungs: Volume[np.uint8], half: Hemithorax, lesions: Mask) -> None:
+    near = dilate(dilate(lesions))
+    if box := Box.whole(near.shape).tightened(near):
+        cover = Resampler(smooth(lesions | half.lung, 0.6) * near, half.grid, lungs.grid)
+        for slab in cover.covering(box).split((32, *lungs.grid.shape[1:])):
+            part = lungs.voxels[slab.slices]
+            part[(cover.linear(slab) > 0.5) & (part == 0)] = half.side

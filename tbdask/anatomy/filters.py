@@ -30,13 +30,20 @@ def blur(channels: Floats, sigma: float, radius: int, margin: int) -> Floats:
 def smooth(voxels: NDArray[Any], sigma: float) -> Floats:
     """A whole volume through a Gaussian, its edge voxels continuing outwards."""
     radius = math.ceil(2.5 * sigma)
-    return np.asarray(blur(np.pad(voxels, radius, "edge").astype(np.float32, copy=False)[None], sigma, radius, radius)[0])
+    return np.asarray(
+        blur(np.pad(voxels, radius, "edge").astype(np.float32, copy=False)[None], sigma, radius, radius)[0]
+    )
 
 
 def local_mean(values: NDArray[Any], where: Mask, sigma: float, otherwise: float) -> Floats:
     """A Gaussian mean of the values in a mask alone. It fades to `otherwise` where the mask is out of reach."""
     trace = np.float32(1e-3)
     return (smooth(values * where, sigma) + trace * otherwise) / (smooth(where, sigma) + trace)
+
+
+def ramp(values: NDArray[Any], zero: float, one: float) -> Floats:
+    """A soft threshold: 0 at one value and beyond, and 1 at the other."""
+    return np.asarray(((values.astype(np.float32, copy=False) - zero) / (one - zero)).clip(0, 1), np.float32)
 
 
 def filter_bank(volume: Floats, filters: Sequence[Sequence[Floats]], margin: int) -> Floats:

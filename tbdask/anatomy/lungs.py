@@ -1,4 +1,4 @@
-"""The aerated lungs of a chest CT. They are chosen on a reduced grid; only their border is read at full resolution."""
+"""The lungs of a chest CT. They are chosen on a reduced grid; only their border is read at full resolution."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,6 +7,7 @@ from scipy import ndimage
 from tbdask.anatomy.air import AERATED_HU, Air, find_air, lung_pieces
 from tbdask.anatomy.airways import find_airways
 from tbdask.anatomy.coarse import block_means
+from tbdask.anatomy.disease import with_disease
 from tbdask.anatomy.grid import LEFT, RIGHT, Shape, Vector, Volume
 from tbdask.anatomy.morphology import AXIAL, Slices, bounding_box, close, dilate, erode, holes, reduction
 from tbdask.anatomy.sides import Midline, divide_lungs
@@ -22,7 +23,12 @@ _SURELY_LUNG, _NEAR_LUNG = 0.8, 0.05  # of the blurred outline: 1.7 mm inside it
 
 
 def segment_lungs(ct: Volume[np.int16]) -> NDArray[np.uint8]:
-    """1 = right lung and 2 = left, with vessels and enclosed lesions, without the trachea and main bronchi."""
+    """1 = right lung and 2 = left, with their disease and any effusion, without the trachea and main bronchi."""
+    return with_disease(ct, aerated_lungs(ct))
+
+
+def aerated_lungs(ct: Volume[np.int16]) -> NDArray[np.uint8]:
+    """The lung that holds air, with its vessels and the lesions that it encloses."""
     steps, reduced_mm = reduction(ct.grid.spacing_mm)
     box, outlines = _outlines(find_air(block_means(ct.voxels, steps)), reduced_mm)
     # One block more takes in the voxels left over at the far faces of the scan.

@@ -124,3 +124,11 @@ def each_piece(mask: Mask, margin: int = 0, least: int = 1) -> Iterator[tuple[Sl
         ends = statistics["bounding_boxes"][label].reshape(3, 2).tolist()
         box = tuple(slice(max(0, first - margin), last + 1 + margin) for first, last in ends)
         yield box, labels[box] == label
+
+
+def between(mask: Mask, axis: int) -> Mask:
+    """From the first voxel of a mask to the last, on every line along an axis."""
+    size = mask.shape[axis]
+    index = np.arange(size, dtype=np.int16).reshape(-1, *[1] * (2 - axis))
+    first, from_end = (line.argmax(axis, keepdims=True).astype(np.int16) for line in (mask, np.flip(mask, axis)))
+    return np.asarray(mask.any(axis, keepdims=True) & (index >= first) & (index < size - from_end))

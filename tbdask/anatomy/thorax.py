@@ -1,0 +1,129 @@
+"""The landmarks of a chest, on cubes of 2.5 mm. Lengths are an adult's: in a child, the cubes are smaller."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tbdask.anatomy.air import AERATED_HU, Air, find_air
+from tbdask.anatomy.airways import find_airways
+from tbdask.anatomy.box import Box
+from tbdask.anatomy.coarse import around, chest_scale, cubic_voxels
+from tbdask.anatomy.filters import local_mean, ramp
+from tbdask.anatomy.grid import RIGHT, Grid, Vector, Volume
+from tbdask.anatomy.morphology import AXIAL, REDUCED_MM, bounding_box, dilate, distance_mm, touched
+from tbdask.anatomy.resample import Resampler
+from tbdask.anatomy.ribs import beyond_wall_mm
+from tbdask.anatomy.sides import Midline
+from tbdask.arrays import Floats, Mask
+
+_REACH_MM = 80  # how far above and below the aerated lungs disease is sought
+_FINEST_MM = 2.0
+_BRONCHI_MM = 50  # from the midline
+
+
+@dataclass(frozen=True)
+class Hemithorax:
+    """A box around the inside of one half of the rib cage."""
+
+    side: int
+    grid: Grid
+    voxel_mm: float
+    slice_mm: float
+    hu: Floats
+    lung: Mask
+    """As far as it is known."""
+    other_lung: Mask
+    beyond_mm: Floats
+    """The signed distance from the chest wall."""
+    lateral_mm: Floats
+    """From the midline, for each x."""
+    height_mm: Floats
+    """Above the centroid of both lungs, for each z."""
+    from_airways_mm: Floats
+
+    @property
+    def spacing_mm(self) -> Vector:
+        return self.voxel_mm, self.voxel_mm, self.voxel_mm
+
+    @cached_property
+    def wall(self) -> Mask:
+        """The chest wall, and all beyond it."""
+        return (self.beyond_mm >= 0) & ~self.lung
+
+    @cached_property
+    def tissue(self) -> Mask:
+        """The voxels that hold no air."""
+        return ~dilate(self.hu < AERATED_HU)
+
+    @cached_property
+    def tissue_hu(self) -> Floats:
+        """Smoothed so that neither air nor bone bleeds into it."""
+        return local_mean(self.hu.clip(-120, 140), self.tissue & ~self.wall, 1.0, otherwise=40)
+
+    @cached_property
+    def from_back_mm(self) -> Floats:
+        """From the hindmost point of the pleura in the same slice, for each z and y."""
+        rows = (~self.wall & (self.lateral_mm > 30)).any(axis=2, keepdims=True)
+        return np.asarray(self.voxel_mm * rows.cumsum(axis=1), np.float32)
+
+    @cached_property
+    def gutter(self) -> Floats:
+        """1 beside the spine and along the back wall, where no organ lies between the lung and the ribs."""
+        return ramp(self.from_back_mm, 42, 28)
+
+    def steps(self, length_mm: float) -> int:
+        return max(1, round(length_mm / self.voxel_mm))
+
+
+def hemithoraces(ct: Volume[np.int16], lungs: NDArray[np.uint8], both: Box) -> list[Hemithorax]:
+    """One for each side that the mask holds. `both` is the mask's box."""
+    scale = chest_scale(both, ct.grid)
+    levels = around(both, ct.grid, _REACH_MM * scale)
+    slab = Box((levels.start[0], 0, 0), (levels.stop[0], *ct.grid.shape[1:]))
+    cubes = cubic_voxels(ct, slab, max(_FINEST_MM, REDUCED_MM * scale))
+    voxel_mm = cubes.grid.spacing_mm[0] / scale
+    whole = Box.whole(cubes.grid.shape)
+    sides = Resampler(lungs, ct.grid, cubes.grid).nearest(whole)
+    aerated = sides > 0
+    if not aerated.any():
+        return []
+    air = find_air(cubes.voxels.astype(np.int16))
+    body = air.body | aerated
+    midline = Midline.of(body[bounding_box(aerated)[0]])
+    across_mm = (voxel_mm * (np.arange(whole.shape[2]) - midline.x)).astype(np.float32)
+    centroid = np.average(np.arange(len(aerated)), weights=aerated.sum(axis=AXIAL))
+    height_mm = (voxel_mm * (np.arange(len(aerated)) - centroid)).astype(np.float32)[:, None, None]
+    trunk = bounding_box(body, margin=1)
+    beyond_mm = np.full(whole.shape, _REACH_MM, np.float32)
+    beyond_mm[trunk] = beyond_wall_mm(cubes.voxels[trunk], body[trunk], aerated[trunk], across_mm[trunk[2]], voxel_mm)
+    airways = _central_airways(air, midline, ~aerated & (np.abs(across_mm) < _BRONCHI_MM) & (height_mm > -30))
+
+    halves = []
+    for side in np.unique(sides[aerated]).tolist():
+        lung, lateral_mm = sides == side, across_mm if side == RIGHT else -across_mm
+        box = (whole.tightened((beyond_mm < 0) & (lateral_mm > 0) | lung) or whole).grown(2).overlap(whole)
+        part = box.slices
+        halves.append(
+            Hemithorax(
+                side=side,
+                grid=box.cut_from(cubes.grid),
+                voxel_mm=voxel_mm,
+                slice_mm=ct.grid.spacing_mm[0] / scale,
+                hu=cubes.voxels[part].copy(),
+                lung=lung[part].copy(),
+                other_lung=aerated[part] & ~lung[part],
+                beyond_mm=beyond_mm[part].copy(),
+                lateral_mm=lateral_mm[part[2]],
+                height_mm=height_mm[part[0]],
+                from_airways_mm=distance_mm(airways[part], (voxel_mm, voxel_mm, voxel_mm)),
+            )
+        )
+    return halves
+
+
+def _central_airways(air: Air, midline: Midline, mediastinum: Mask) -> Mask:
+    """The trachea, and the bronchi as far as the hila."""
+    trachea = find_airways(air, midline, body_section=float(np.median(air.body.sum(axis=AXIAL))))
+    return touched(air.inner & (air.hu < -600) & mediastinum, trachea)
