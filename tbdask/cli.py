@@ -126,7 +126,9 @@ def export(
 
     folder = OutputFolder.open(out)
     written = export_results(folder, what, to, overwrite=overwrite)
-    print(f"Wrote the {what} of {len(written)} of {len(folder.members())} scans to {to}")
+    print(f"Wrote the {what} of {len(written)} scans to {to}")
+    if lacking := len(folder.members()) - len(written):
+        print(f"Scans that have none: {lacking}. See tbdask status, and the run's --features.")
 
 
 def _exit_by_outcome(summaries: "list[Summary]") -> None:

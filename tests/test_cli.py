@@ -41,7 +41,9 @@ def test_run_status_and_export_with_one_bad_scan(client, tmp_path):
     status = call("status", out).stdout
     assert "2 scans: 1 done, 1 failed." in status
     assert "not a NIfTI image" in status
-    assert call("export", out, "--what", "masks", "--to", tmp_path / "exported").returncode == 0
+    exported = call("export", out, "--what", "masks", "--to", tmp_path / "exported")
+    assert exported.returncode == 0
+    assert "Scans that have none: 1." in exported.stdout
     assert [path.name for path in (tmp_path / "exported").iterdir()] == ["s0.nii.gz"]
 
 

@@ -4,7 +4,7 @@ import functools
 import os
 import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -174,3 +174,6 @@ def _notes(entries: list[Entry], unused: list[str], excluded: list[int], joined:
         yield f"These spellings in the manifest count as one patient: {some(joined)}."
     if 0 < len(nameless := [entry for entry in entries if not entry.patient]) < len(entries):
         yield f"These rows of the manifest name no patient: {_numbers(nameless)}."
+    visits = Counter(entry.patient for entry in entries if entry.patient)
+    if timeless := [entry for entry in entries if visits[entry.patient] > 1 and not entry.timepoint]:
+        yield f"These rows of the manifest have no time point, so no change is shown for them: {_numbers(timeless)}."

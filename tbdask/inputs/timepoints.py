@@ -10,7 +10,9 @@ from typing import NamedTuple
 from tbdask.errors import UsageError, some
 from tbdask.inputs.dates import DateOrder, date_orders, read_date
 
-_NUMBER = re.compile(r"((?<!\w)-)?\d+([.,]\d+)?")  # the dash in "month-2" is no minus
+_NUMBER = re.compile(r"((?<!\w)-)?\d+([.,]\d+)?(e[+-]\d+)?")  # the dash in "month-2" is no minus
+_MAY_BE_NEGATIVE = re.compile(r"\([\d.,]+\)|[\d.,]+-")  # as accountants' formats write it
+_MAY_BE_THOUSANDS = re.compile(r"(?<![\d.,])([1-9]\d{0,2})[.,](\d{3})(?![\d.,])")
 _DAYS_IN = {r"d|days?": 1, r"w|wks?|weeks?": 7, r"m|mos?|mths?|months?": 30.4375, r"y|yrs?|years?": 365.25}
 _FILLER = re.compile(r"\b(at|of|on|the|ct|scan|treatment|therapy|tx)\b|(?<=[a-z])(treatment|therapy)")
 _SINCE_START = re.compile(r"\b(follow ?up|fu|after|post|visit|st|nd|rd|th)\b")
@@ -55,8 +57,19 @@ def order_timepoints(timepoints: Mapping[str, str], patients: Mapping[str, str])
                 f"the dates of patient {patient} ({some(scans.values())}) are in one order as {first} and in another "
                 f"as {rival}, and no other date settles which is meant. Write dates as 2024-01-31."
             )
+        _check_thousands(patient, scans, first, readings[first])
         places |= readings[first]
     return places
+
+
+def _check_thousands(patient: str, scans: Mapping[str, str], order: DateOrder, places: Mapping[str, int]) -> None:
+    whole = {scan: _MAY_BE_THOUSANDS.sub(r"\1\2", text) for scan, text in scans.items()}
+    doubtful = [text for scan, text in scans.items() if whole[scan] != text]
+    if doubtful and _places(patient, whole, order) != places:
+        raise UsageError(
+            f"for patient {patient}, {some(doubtful)} may be a fraction or thousands, and the order depends on it. "
+            "Write thousands without a separator, and fractions with one or two decimals."
+        )
 
 
 def _places(patient: str, scans: Mapping[str, str], order: DateOrder) -> dict[str, int]:
@@ -76,9 +89,9 @@ def _moment(text: str, order: DateOrder) -> _Moment:
     text = unicodedata.normalize("NFKC", text).casefold().replace("−", "-")
     if date := read_date(text, order):
         return _Moment(_Phase.LATER, "date", date.timestamp())
-    words = " ".join(_FILLER.sub("", " ".join(re.findall(r"[^\W\d_]+", text))).split())
+    words = " ".join(_FILLER.sub("", " ".join(re.findall(r"[^\W\d_]+", _NUMBER.sub(" ", text)))).split())
     numbers = [float(found[0].replace(",", ".")) for found in _NUMBER.finditer(text)]
-    if len(numbers) == 1:
+    if len(numbers) == 1 and not _MAY_BE_NEGATIVE.fullmatch(text):
         return _counted(numbers[0], words)
     return (None if numbers else _named(words)) or _Moment(_Phase.LATER, f"text {text}")
 

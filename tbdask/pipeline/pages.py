@@ -14,7 +14,7 @@ from tbdask.report import CohortRow, GraphView, Pictures, Prediction, ScanFacts,
 from tbdask.store.folder import OutputFolder
 from tbdask.store.records import Failure, Member, key_of
 from tbdask.store.scan import ScanStore
-from tbdask.store.stages import FindingsRecord, GraphRecord, PicturesRecord
+from tbdask.store.stages import GIVEN, FindingsRecord, GraphRecord, PicturesRecord
 from tbdask.store.summary import Summary
 from tbdask.store.tables import read_rows
 
@@ -108,13 +108,21 @@ def write_report(report: Report) -> Failure | None:
 def _page(report: Report) -> str:
     store, summary = report.store, Summary.of(report.store, report.member)
     patient, timepoint = report.member.patient, report.member.timepoint
+    findings = store.require(FindingsRecord)
     return scan_page(
-        ScanFacts(store.id, patient, timepoint, summary.slice_mm, summary.mask_source, summary.flags),
-        store.require(FindingsRecord).measurements,
+        ScanFacts(store.id, patient, timepoint, summary.slice_mm, _mask(summary.mask_source, findings), summary.flags),
+        findings.measurements,
         Pictures.model_validate_json(store.file("slices").read_bytes()),
         graph=_graph(store) if GraphRecord.name in store.published() else None,
         prediction=report.prediction,
     )
+
+
+def _mask(source: str, findings: FindingsRecord) -> str:
+    """A reader must be able to tell whether disease outside a given mask would have been seen."""
+    if findings.mask_completed:
+        return f"{source}, with disease added"
+    return f"{source}, trusted as it is" if source == GIVEN else source
 
 
 def _graph(store: ScanStore) -> GraphView:

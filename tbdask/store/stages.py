@@ -81,6 +81,7 @@ class FindingsRecord(StageRecord, frozen=True):
     tables = ("lesions",)
 
     measurements: Measurements
+    mask_completed: bool  # whether disease was looked for outside the stored mask
 
 
 class PicturesRecord(StageRecord, frozen=True):

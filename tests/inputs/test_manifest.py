@@ -67,6 +67,11 @@ def test_a_workbooks_dates_are_ordered(read, tmp_path):
     ]
 
 
+def test_a_follow_up_scan_without_a_time_point_is_noted(read):
+    (note,) = read("path,patient,visit\na.nii,P,1\nown.nii,P,#N/A\nx/ct.nii,Q,\n").notes
+    assert note.endswith("no change is shown for them: 3.")
+
+
 def test_given_ids_outrank_others_and_earlier_ones_stay(read):
     assert ids(read("path,scan\nown.nii,a\na.nii,\n")) == ["a", "a_2"]
     assert ids(read("path\nx/ct.nii\n", known={"x/ct.nii": "x_ct"})) == ["x_ct"]

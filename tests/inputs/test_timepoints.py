@@ -15,6 +15,8 @@ def places(*patients):
     "series",
     [
         ("-1", "0", "1,5", "2.0", "10"),
+        ("0E+00", "1.5E+00", "2", "1,2E+03"),
+        ("0.125", "1.667"),
         ("T0", "t2", "T10"),
         ("Baseline", "month 2", "Month-6", "M10", "12 months", "final"),
         ("screening", "day -7", "base line", "day 10", "week 2", "1st month", "6-month follow-up", "1 year"),
@@ -50,6 +52,9 @@ def test_another_patients_date_settles_the_order():
         (("month 12", "end of treatment"), "not clear whether"),
         (("2024-01-01", "3"), "not clear whether"),
         (("admission", "discharge"), "not clear whether"),
+        (("day 30", "day 1,200"), "day 1,200 may be a fraction or thousands"),
+        (("(3)", "2"), "not clear whether"),
+        (("3-", "2"), "not clear whether"),
         (("3 Jan", "2 Feb"), "not clear whether"),
     ],
 )

@@ -146,7 +146,9 @@ def test_a_feature_is_added_later_without_redoing_the_other(run, measured, tmp_p
 
 def test_trust_redoes_only_findings_in_given_masks_and_outlasts_a_run_without_them(again, out):
     before = tbdask.open(out).measurements
+    assert b"given, with disease added" in (out / "reports" / "sick.html").read_bytes()
     assert again(trust_masks=True) == of(FINDINGS, ["sick"])
+    assert b"given, trusted as it is" in (out / "reports" / "sick.html").read_bytes()
     trusted = tbdask.open(out).measurements
     assert trusted.lung_ml_left[1] < before.lung_ml_left[1]
     assert again(features="graph", graph={"supervoxel_mm": 18}) == of(GRAPH)

@@ -1,4 +1,4 @@
-"""lungmask's real code, with weights that are set by hand."""
+"""lungmask's real code, with weights that the test constructs."""
 
 import sys
 from dataclasses import replace

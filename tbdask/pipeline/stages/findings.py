@@ -33,4 +33,4 @@ def _measure(store: ScanStore, add_disease: bool) -> FindingsRecord:
     write_labels(store, "measured_lungs", findings.lungs)
     write_labels(store, "lesions", Volume(findings.tissue, findings.lungs.grid))
     write_lesions(store, findings.measurements.lesions)
-    return FindingsRecord(measurements=findings.measurements)
+    return FindingsRecord(measurements=findings.measurements, mask_completed=add_disease)
