@@ -49,7 +49,12 @@ def read_grid(image: Path) -> Grid:
 
 
 def read_volume(image: Path) -> Volume[Any]:
-    return Volume(np.asarray(open_voxels(image)[:]), read_grid(image))
+    """A shard at a time, as Zarr buffers all the shards that one call reads."""
+    array = open_voxels(image)
+    voxels = np.empty(array.shape, array.dtype)
+    for start in range(0, len(voxels), _SHARD_SLICES):
+        voxels[start : start + _SHARD_SLICES] = array[start : start + _SHARD_SLICES]
+    return Volume(voxels, read_grid(image))
 
 
 def _write_image(image: Path, volume: Volume[Any], ome: dict[str, Any], **attributes: Any) -> None:

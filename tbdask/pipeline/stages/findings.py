@@ -28,7 +28,9 @@ def _may_lack_disease(work: Work) -> bool:
 
 def _measure(store: ScanStore, add_disease: bool) -> FindingsRecord:
     ct, lungs = read_volume(store.image(CT)), read_volume(store.image("lungs")).voxels
-    findings = measure_findings(ct, with_disease(ct, lungs) if add_disease else lungs)
+    if add_disease:
+        lungs = with_disease(ct, lungs)
+    findings = measure_findings(ct, lungs)
     store.forget(FindingsRecord)
     write_labels(store, "measured_lungs", findings.lungs)
     write_labels(store, "lesions", Volume(findings.tissue, findings.lungs.grid))
