@@ -11,8 +11,7 @@ CALCIUM_HU = 150
 
 def find_calcification(lung: Lung, lesions: Mask) -> Mask:
     calcified = np.zeros(lung.mask.shape, bool)
-    central = (lung.from_hilum_mm < 30 * lung.scale) & (lung.quiet_hu > 0) & ~lesions
-    blood_hu = np.percentile(lung.quiet_hu[central], 90) if central.any() else 0
+    blood_hu = 0
     for box, piece in each_piece(lung.hu > CALCIUM_HU):
         if lung.mask[box][piece].mean() > 0.9 and lung.hu[box][piece].max() > max(200, blood_hu + 150):
             calcified[box] |= piece & lung.mask[box]

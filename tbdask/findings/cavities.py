@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tbdask.anatomy.morphology import Slices, dilate, distance_mm, each_piece, erode, spread
+from tbdask.anatomy.morphology import Slices, bounding_box, depth_mm, dilate, distance_mm, each_piece, erode, spread
 from tbdask.arrays import Floats, Mask
 from tbdask.findings.lung import DENSE_HU, GAS_HU, SPACING_MM, TISSUE_HU, VOXEL_ML, VOXEL_MM, Lung, voxels
 from tbdask.findings.rays import directions, sample
@@ -17,7 +17,9 @@ MIN_DIAMETER_MM = 8.0
 MIN_WALL_MM = 1.5  # a bulla's is 1 mm or less
 
 _LEVELS_HU = (-500, -700, -830)  # the fainter a wall, the lower the level at which it closes
-_GAS_BELOW_HU = -900
+_BRONCHUS_RADIUS_MM = (35, 55, 90), (6.0, 4.0, 3.0)  # the widest to expect, by distance from the hilum
+_MAX_BALLS = 12  # its volume over that of the largest ball in it: lung, threaded with vessels, has far more
+_MIN_FREE_SHARE = 0.15  # of the wall that is not the pleura
 _MAX_WALL_MM = 21.0
 _STEP_MM = 0.75
 _MIN_CLOSED_SHARE = 0.8
@@ -37,39 +39,61 @@ def find_cavities(lung: Lung) -> list[Cavity]:
     cavities = []
     taken = np.zeros(lung.mask.shape, bool)
     for level_hu in _LEVELS_HU:
-        for box, core in _pockets(lung, level_hu):
-            if not taken[box][core].any() and (cavity := _examine(lung, box, core, level_hu)):
+        for box, pocket in _pockets(lung, level_hu):
+            if not taken[box][pocket].any() and (cavity := _examine(lung, box, pocket)):
                 taken[box] |= cavity.air
                 cavities.append(cavity)
     return cavities
 
 
 def _pockets(lung: Lung, level_hu: float) -> Iterator[tuple[Slices, Mask]]:
-    """The cores of gas that lie apart from the rest. Erosion cuts a draining bronchus, and pinholes in a wall."""
+    """Gas that lies apart from the rest. Erosion cuts a draining bronchus, and pinholes in a wall."""
+    most = 0.5 * np.count_nonzero(lung.mask)
     for box, core in each_piece(erode(lung.hu < level_hu), margin=voxels(_MAX_WALL_MM), least=3):
-        if lung.mask[box][core].mean() > 0.9 and np.percentile(lung.hu[box][core], 30) < _GAS_BELOW_HU:
-            if core.sum() < 0.3 * lung.mask.sum():
-                yield box, core
+        if np.count_nonzero(core) < most and lung.mask[box][core].mean() > 0.9 and _is_gas(lung, lung.hu[box][core]):
+            yield box, spread(dilate(core), lung.hu[box] < level_hu, 1)
 
 
-def _examine(lung: Lung, box: Slices, core: Mask, level_hu: float) -> Cavity | None:
+def _is_gas(lung: Lung, core_hu: Floats) -> bool:
+    """Darker than lung. A pocket that is hardly taller than a slice shows its density in its darkest voxels alone."""
+    small = VOXEL_MM * np.cbrt(len(core_hu)) < 1.5 * lung.slice_mm
+    return bool(np.percentile(core_hu, 10 if small else 50) < np.clip(lung.normal_hu - 55, -960, -900))
+
+
+def _examine(lung: Lung, box: Slices, pocket: Mask) -> Cavity | None:
     hu, inside = lung.hu[box], lung.mask[box]
-    pocket = spread(dilate(core), hu < level_hu, 1)
+    radius_mm = float(depth_mm(pocket[bounding_box(pocket)], SPACING_MM).max())
+    if np.count_nonzero(pocket) * VOXEL_ML > _MAX_BALLS * _ball_ml(2 * radius_mm):
+        return None
     walls_mm = _walls_mm(hu, inside, pocket, lung.normal_hu)
     free_mm = walls_mm[np.isfinite(walls_mm)]
-    if len(free_mm) < 0.15 * len(walls_mm):
+    if len(free_mm) < _MIN_FREE_SHARE * len(walls_mm):
         return None
-    wall_mm = float(np.median(free_mm))
-    if wall_mm < MIN_WALL_MM or (free_mm > 0.5 * MIN_WALL_MM).mean() < _MIN_CLOSED_SHARE:
+    wall_mm, closed = float(np.median(free_mm)), float((free_mm > 0.5 * MIN_WALL_MM).mean())
+    if wall_mm < MIN_WALL_MM or closed < _MIN_CLOSED_SHARE or _is_airway(lung, box, pocket, radius_mm, closed):
         return None
     away_mm = distance_mm(pocket, SPACING_MM)
     basin = (away_mm <= max(3.0, lung.slice_mm)) & _uphill(hu, away_mm, pocket)
-    air_ml = VOXEL_ML * float(np.minimum((TISSUE_HU - hu[basin]) / (TISSUE_HU - GAS_HU), 1).clip(0).sum())
-    if air_ml < np.pi / 6 * MIN_DIAMETER_MM**3 / 1000:
+    air_ml = VOXEL_ML * float(((TISSUE_HU - hu[basin]) / (TISSUE_HU - GAS_HU)).clip(0, 1).sum())
+    if air_ml < _ball_ml(MIN_DIAMETER_MM):
         return None
     air = basin & (hu <= np.sort(hu[basin])[round(air_ml / VOXEL_ML) - 1]) & inside
     wall = inside & ~air & (away_mm <= wall_mm + 2 * VOXEL_MM) & ((hu > DENSE_HU) | basin)
     return Cavity(box, air, wall, air_ml, wall_mm)
+
+
+def _is_airway(lung: Lung, box: Slices, pocket: Mask, radius_mm: float, closed: float) -> bool:
+    """No wider than a bronchus could be there, and either long, open at an end, or in the hilum itself."""
+    places = np.argwhere(pocket)
+    from_hilum_mm = float(lung.from_hilum_mm(places.mean(axis=0) + [axis.start for axis in box]))
+    if radius_mm > lung.scale * np.interp(from_hilum_mm, *_BRONCHUS_RADIUS_MM) + VOXEL_MM:
+        return False
+    _, width, length = np.sqrt(np.linalg.eigvalsh(np.cov(places.T)))
+    return bool(length > 1.7 * width or closed < 0.97 or from_hilum_mm < _BRONCHUS_RADIUS_MM[0][0])
+
+
+def _ball_ml(diameter_mm: float) -> float:
+    return np.pi / 6000 * diameter_mm**3
 
 
 def _uphill(hu: Floats, away_mm: Floats, pocket: Mask) -> Mask:

@@ -1,10 +1,95 @@
-"""Pleural fluid."""
+"""Pleural fluid: an even layer behind the lung or under it, which reaches the base and has a smooth surface.
+
+Consolidation can be as light as fluid, so shape decides. The layer is read as a map of heights along axis 1.
+"""
 
 import numpy as np
+from scipy import ndimage
 
-from tbdask.arrays import Mask
-from tbdask.findings.lung import Lung
+from tbdask.anatomy.filters import local_mean
+from tbdask.anatomy.morphology import bounding_box, each_piece, erode, spread, touched
+from tbdask.arrays import Floats, Mask, Reals
+from tbdask.findings.lung import DENSE_HU, VOXEL_ML, VOXEL_MM, Lung, voxels
+
+_AIRLESS_HU = -150
+_EXUDATE_HU = 38  # the densest fluid
+_WATER_HU = 25  # the densest fluid that cannot be liver, spleen or collapsed lung
+_COLLAPSED_HU = 22  # how much denser than the fluid the lung that it compresses is
+_MIN_CORE_ML = 2
+_BASE_MM = 35
+_RIPPLE_MM = 1.0
+_MIN_LEVEL_SHARE, _MIN_LEVEL_MM2 = 0.35, 1200
+_SLACK_MM = 4
 
 
 def find_effusion(lung: Lung) -> Mask:
-    return np.zeros(lung.mask.shape, bool)
+    inner = erode(lung.hu > _AIRLESS_HU) & (lung.depth_mm > VOXEL_MM)
+    views = lung.hu, lung.mask, inner, _base(lung)
+    behind = _layers(*views, lung.scale, _EXUDATE_HU)
+    if behind.any():
+        return behind
+    hu, mask, inner, base = (view.swapaxes(0, 1) for view in views)
+    return _layers(hu, mask, inner, base, lung.scale, _WATER_HU).swapaxes(0, 1)
+
+
+def _base(lung: Lung) -> Mask:
+    """The lowest part of the back half of the lung."""
+    rows = bounding_box(lung.mask)[1]
+    back = slice(rows.start, (rows.start + rows.stop) // 2 + 1)
+    lowest = bounding_box(lung.mask[:, back])[0].start
+    base = np.zeros(lung.mask.shape, bool)
+    base[lowest : lowest + voxels(_BASE_MM * lung.scale), back] = True
+    return base
+
+
+def _layers(hu: Floats, mask: Mask, inner: Mask, base: Mask, scale: float, densest_hu: float) -> Mask:
+    fluid = np.zeros(mask.shape, bool)
+    if (inner & base).any():
+        layer = mask & np.logical_and.accumulate((hu > DENSE_HU) | ~mask, axis=1)
+        cores = erode(layer | ~mask) & layer & inner
+        for box, core in each_piece(cores, margin=12, least=round(_MIN_CORE_ML * scale**3 / VOXEL_ML)):
+            piece = spread(core, layer[box], 10)
+            if (piece & base[box]).any():
+                fluid[box] |= _fluid(hu[box], mask[box], piece, core, scale, densest_hu)
+    return fluid
+
+
+def _fluid(hu: Floats, mask: Mask, piece: Mask, core: Mask, scale: float, densest_hu: float) -> Mask:
+    """What lies under the layer's level parts, and under a smooth sheet drawn from them over the rest."""
+    quiet_hu = local_mean(hu.clip(-100, 150), core, 2.0, otherwise=0)
+    floor_hu = float(np.median(quiet_hu[core & (core.cumsum(axis=1, dtype=np.int16) <= 6)]))
+    collapsed = erode(core) & (quiet_hu > floor_hu + _COLLAPSED_HU)
+    piece = piece & ~np.logical_or.accumulate(collapsed, axis=1)
+    capped = (collapsed.sum(axis=1) >= 3) & (piece.sum(axis=1) >= 6) & (floor_hu < _WATER_HU)
+
+    rows = np.arange(piece.shape[1], dtype=np.int16)[:, None]
+    top = np.where(piece, rows, 0).max(axis=1)
+    ahead = np.minimum(top + 1, len(rows) - 1)[:, None]
+    free = piece.any(axis=1) & np.take_along_axis(mask & (hu < DENSE_HU), ahead, axis=1)[:, 0]
+    level = _smooth_columns(top.astype(np.float32), free) | capped
+    least = max(_MIN_LEVEL_SHARE * np.count_nonzero(free | capped), _MIN_LEVEL_MM2 * (scale / VOXEL_MM) ** 2)
+    sure = piece & core & level[:, None]
+    if np.count_nonzero(level) < least or not sure.any() or np.median(hu[sure]) > densest_hu:
+        return np.zeros_like(piece)
+    under_sheet = rows <= _sheet(top, level)[:, None] + voxels(_SLACK_MM)
+    # Where the layer ends on the diaphragm or the chest wall it has no surface, and only its density tells.
+    walled_in = ~free[:, None] & (np.abs(quiet_hu - np.median(hu[sure])) < _COLLAPSED_HU / 2)
+    return touched(piece & (level[:, None] | under_sheet | walled_in), sure)
+
+
+def _smooth_columns(top: Floats, free: Mask) -> Mask:
+    """Vessels that enter the surface stand out from it, but they are few."""
+    if not free.any():
+        return free
+    nearest = ndimage.distance_transform_edt(~free, return_distances=False, return_indices=True)
+    heights = ndimage.median_filter(top[tuple(nearest)], 3)
+    calm = free & (VOXEL_MM * np.abs(heights - ndimage.gaussian_filter(heights, 3.0)) < _RIPPLE_MM)
+    calm_share, free_share = (ndimage.gaussian_filter(part, 3.0, output=np.float32) for part in (calm, free))
+    return np.asarray(free & (calm_share > 0.7 * free_share))
+
+
+def _sheet(top: Floats, level: Mask) -> Reals:
+    """The quadratic surface that fits the level columns best."""
+    z, x = np.indices(top.shape) / np.reshape(top.shape, (2, 1, 1))
+    terms = np.stack([np.ones_like(z), z, x, z * z, z * x, x * x], axis=-1)
+    return np.asarray(terms @ np.linalg.lstsq(terms[level], top[level])[0])

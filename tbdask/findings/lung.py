@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tbdask.anatomy.filters import smooth
 from tbdask.anatomy.grid import RIGHT, Grid, Vector
 from tbdask.anatomy.morphology import distance_mm
-from tbdask.arrays import Floats, Mask
+from tbdask.arrays import Floats, Mask, Reals
 
 VOXEL_MM = 1.5
 SPACING_MM: Vector = (VOXEL_MM, VOXEL_MM, VOXEL_MM)
@@ -51,13 +53,16 @@ class Lung:
         return float(np.percentile(aerated, 35)) if len(aerated) else -850.0
 
     @cached_property
-    def from_hilum_mm(self) -> Floats:
-        """The hilum is on the medial surface, level with the lung's centroid and a little above it."""
+    def hilum(self) -> Reals:
+        """Its index. It is on the medial surface, a little above the lung's centroid."""
         places = 2 * np.argwhere(self.mask[::2, ::2, ::2])
         places = places if len(places) else np.argwhere(self.mask)
         centre = places.mean(axis=0) + np.array([voxels(10 * self.scale), 0, 0])
         offsets = np.linalg.norm(places[:, :2] - centre[:2], axis=1)
         across = places[offsets <= max(voxels(20 * self.scale), offsets.min()), 2]
         centre[2] = np.percentile(across, 3 if self.side == RIGHT else 97)
-        z, y, x = (axis - np.float32(at) for axis, at in zip(np.indices(self.mask.shape, np.float32, True), centre, strict=True))
-        return np.asarray(VOXEL_MM * np.sqrt(z**2 + y**2 + x**2))
+        return np.asarray(centre)
+
+    def from_hilum_mm(self, places: NDArray[Any]) -> Reals:
+        """In an adult's millimetres, for indices along the last axis."""
+        return np.asarray(VOXEL_MM / self.scale * np.linalg.norm(places - self.hilum, axis=-1))

@@ -52,6 +52,6 @@ def _read(lung: Lung) -> Reading:
     nodules, peaks = find_nodules(lung, lung.mask & (tissue == 0))
     tissue[nodules] = Tissue.NODULES
     calcified = find_calcification(lung, tissue > 0)
-    tissue[find_ground_glass(lung, lung.mask & (tissue == 0))] = Tissue.GROUND_GLASS
+    tissue[find_ground_glass(lung, lung.mask & (tissue == 0), tissue == Tissue.CONSOLIDATION)] = Tissue.GROUND_GLASS
     tissue[calcified] = Tissue.CALCIFICATION
     return Reading(lung, tissue, cavities, peaks)

@@ -2,51 +2,66 @@
 
 import numpy as np
 
-from tbdask.anatomy.filters import local_mean, smooth
-from tbdask.anatomy.morphology import AXIAL, dilate, distance_mm, erode, spread, touched
+from tbdask.anatomy.filters import smooth
+from tbdask.anatomy.morphology import dilate, distance_mm, erode, spread, touched
 from tbdask.arrays import Floats, Mask
-from tbdask.findings.lung import DENSE_HU, SPACING_MM, VOXEL_MM, Lung, voxels
+from tbdask.findings.lung import DENSE_HU, SPACING_MM, Lung, voxels
 
 _SOLID_HU = -200
-_VESSEL_RADIUS_MM = {30: 9.0, 50: 6.5, 80: 4.5}  # the widest to expect, by distance from the hilum
-_HAZE_HU = 130  # over normal lung at the same height above the table
-_DENSEST_NORMAL_HU = -720
+_VESSEL_RADIUS_MM = (30, 50, 80), (9.0, 6.5, 4.5)  # the widest to expect, by distance from the hilum
+_VESSEL_HU = -260
+_HAZE_HU = 110  # over normal lung at the same height above the table
+_CORE_MAJORITY, _HALO_MAJORITY = 0.4, 0.15
+_NORMAL_HU = (-900, -720)
 _DEPENDENT_MM = 15
 
 
 def find_consolidation(lung: Lung, free: Mask) -> Mask:
     """Solid tissue that is wider than a vessel could be in its place, with the dense lung at its edge."""
-    solid = lung.mask & (lung.quiet_hu > _SOLID_HU)
-    radius_mm = distance_mm(~(solid & free), SPACING_MM)
+    radius_mm = distance_mm(~(free & (lung.quiet_hu > _SOLID_HU)), SPACING_MM)
     wide = radius_mm > 3
-    widest_mm = np.interp(lung.from_hilum_mm[wide] / lung.scale, *zip(*_VESSEL_RADIUS_MM.items(), strict=True))
+    widest_mm = np.interp(lung.from_hilum_mm(np.argwhere(wide)), *_VESSEL_RADIUS_MM)
     cores = np.zeros(wide.shape, bool)
     cores[wide] = radius_mm[wide] > widest_mm * lung.scale**0.5
     return spread(touched(wide, cores), free & (lung.hu > DENSE_HU), voxels(8))
 
 
-def find_ground_glass(lung: Lung, free: Mask) -> Mask:
-    """Patches where the lung between the vessels is denser than it should be."""
-    between_hu = smooth(dilate(erode(lung.quiet_hu)), 1.0)
-    excess_hu = between_hu - _expected_hu(lung, between_hu)
-    hazy = free & (excess_hu > _HAZE_HU)
-    clear_of_pleura = lung.depth_mm > max(4.0, lung.slice_mm)
-    cores = erode(erode(hazy & clear_of_pleura & (lung.quiet_hu < _SOLID_HU))) & ~_dependent(lung)
-    cores &= lung.from_hilum_mm > 30 * lung.scale
-    return spread(cores, hazy & (lung.depth_mm > VOXEL_MM), voxels(12))
+def find_ground_glass(lung: Lung, free: Mask, consolidation: Mask) -> Mask:
+    """Patches and halos where the lung between the vessels is denser than it should be."""
+    darkest_hu = erode(lung.quiet_hu)
+    between_hu = dilate(darkest_hu)
+    limit_hu = _expected_hu(lung, between_hu) + _HAZE_HU
+    voters = _parenchyma(lung, free)
+    haze = _majority(between_hu > limit_hu, voters, 1.5)
+    cores = _majority(darkest_hu > limit_hu, voters, 2.0) > _CORE_MAJORITY
+    cores |= spread(consolidation, lung.mask, voxels(8)) & (haze > _HALO_MAJORITY)
+    return spread(cores & ~_dependent(lung), free & (haze > 0.01), voxels(20))
+
+
+def _parenchyma(lung: Lung, free: Mask) -> Mask:
+    """The voxels that no vessel, lesion or pleura blurs into."""
+    dense = dilate(lung.quiet_hu > _VESSEL_HU) | ~free
+    for _ in range(voxels(lung.slice_mm / 2)):
+        dense = dilate(dense, (0,))
+    return ~dilate(dense)
+
+
+def _majority(yes: Mask, voters: Mask, sigma: float) -> Floats:
+    """From -1 where all nearby say no to 1 where all say yes. Near 0 where there are few voters."""
+    return smooth(2 * (yes & voters).view(np.int8) - voters, sigma)
 
 
 def _expected_hu(lung: Lung, between_hu: Floats) -> Floats:
-    """Lung bears its own weight, so density rises towards the table: a line through each level's median."""
+    """Lung bears its own weight, so density rises towards the table: a line through each level's clearer part."""
     rows = np.arange(lung.mask.shape[1])
     inner = (lung.depth_mm[::3, :, ::3] > 5) & (between_hu[::3, :, ::3] < DENSE_HU)
     sizes = inner.sum(axis=(0, 2))
     levels = rows[sizes > 0.2 * sizes.max()]
     if len(levels) < 2:
-        return np.full((1, 1, 1), _DENSEST_NORMAL_HU, np.float32)
-    medians = [np.percentile(between_hu[::3, row, ::3][inner[:, row]], 35) for row in levels]
-    line = np.polyval(np.polyfit(levels, medians, 1), rows)
-    return np.asarray(line.clip(-900, _DENSEST_NORMAL_HU)[:, None], np.float32)
+        return np.full((1, 1), _NORMAL_HU[1], np.float32)
+    clear_hu = [np.percentile(between_hu[::3, row, ::3][inner[:, row]], 35) for row in levels]
+    line = np.polyval(np.polyfit(levels, clear_hu, 1), rows)
+    return np.asarray(line.clip(*_NORMAL_HU)[:, None], np.float32)
 
 
 def _dependent(lung: Lung) -> Mask:
