@@ -104,11 +104,11 @@ def _uphill(hu: Floats, away_mm: Floats, pocket: Mask) -> Mask:
 
 def _walls_mm(hu: Floats, inside: Mask, pocket: Mask, lung_hu: float) -> Floats:
     """The tissue that each ray from the pocket crosses before it is in lung again. NaN where it meets the pleura."""
-    places = np.argwhere(pocket)
+    places = np.argwhere(pocket & ~erode(pocket))
     starts = places[(places @ _RAYS.T).argmax(axis=0)]
     steps_mm = np.arange(-2 * VOXEL_MM, _MAX_WALL_MM, _STEP_MM)
     points = starts[:, None] + _RAYS[:, None] * (steps_mm / VOXEL_MM)[:, None]
-    profiles, in_lung = sample(hu, points), sample(inside.astype(np.float32), points) > 0.5
+    profiles, in_lung = sample(hu, points), sample(inside.view(np.uint8), points) > 0.5
     peaks = np.maximum.accumulate(np.where(steps_mm >= -VOXEL_MM, profiles, GAS_HU), axis=1)
     # A wall ends where its outer slope levels off, at less than half its height.
     fallen = (profiles - lung_hu < 0.5 * (peaks - lung_hu)) | (peaks < lung_hu + 100) & (steps_mm > 3)

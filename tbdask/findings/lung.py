@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tbdask.anatomy.filters import smooth
-from tbdask.anatomy.grid import RIGHT, Grid, Vector
+from tbdask.anatomy.grid import RIGHT, Grid, Vector, Volume
 from tbdask.anatomy.morphology import distance_mm
 from tbdask.arrays import Floats, Mask, Reals
 
@@ -32,9 +32,13 @@ class Lung:
     hu: Floats
     mask: Mask
     grid: Grid
-    slice_mm: float
+    scan: Volume[np.int16]
     scale: float
     """1 for an adult."""
+
+    @property
+    def slice_mm(self) -> float:
+        return self.scan.grid.spacing_mm[0]
 
     @cached_property
     def quiet_hu(self) -> Floats:
@@ -51,6 +55,15 @@ class Lung:
         sample = self.quiet_hu[::2, ::2, ::2][self.mask[::2, ::2, ::2]]
         aerated = sample[sample < DENSE_HU]
         return float(np.percentile(aerated, 35)) if len(aerated) else -850.0
+
+    @cached_property
+    def noise_hu(self) -> float:
+        """The usual step between neighbours in the scan's own slices, which a sharp kernel raises."""
+        places_mm = VOXEL_MM * 4 * np.argwhere(self.mask[::4, ::4, ::4]) + self.grid.origin_mm
+        grid = self.scan.grid
+        z, y, x = ((places_mm - grid.origin_mm) / grid.spacing_mm).astype(int).clip(0, np.subtract(grid.shape, 1)).T
+        steps_hu = self.scan.voxels[z, y, x].astype(np.float32) - self.scan.voxels[z, y, x - 1]
+        return float(np.median(np.abs(steps_hu))) if len(steps_hu) else 0.0
 
     @cached_property
     def hilum(self) -> Reals:

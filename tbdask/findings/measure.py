@@ -33,7 +33,7 @@ def measure_findings(ct: Volume[np.int16], lungs: NDArray[np.uint8]) -> Findings
         if tight := whole.tightened(sides == side):
             box = tight.grown(voxels(_MARGIN_MM)).overlap(whole)
             hu, mask = np.ascontiguousarray(cubes.voxels[box.slices]), sides[box.slices] == side
-            lung = Lung(side, hu, mask, box.cut_from(cubes.grid), ct.grid.spacing_mm[0], chest_scale(both, ct.grid))
+            lung = Lung(side, hu, mask, box.cut_from(cubes.grid), ct, chest_scale(both, ct.grid))
             readings.append(_read(lung))
             tissue[box.slices] += readings[-1].tissue
     return Findings(summarise(readings), Volume(sides, cubes.grid), tissue)
@@ -51,7 +51,7 @@ def _read(lung: Lung) -> Reading:
         tissue[cavity.box][cavity.wall & (tissue[cavity.box] == 0)] = Tissue.CONSOLIDATION
     nodules, peaks = find_nodules(lung, lung.mask & (tissue == 0))
     tissue[nodules] = Tissue.NODULES
-    calcified = find_calcification(lung, tissue > 0)
+    calcified = find_calcification(lung)
     tissue[find_ground_glass(lung, lung.mask & (tissue == 0), tissue == Tissue.CONSOLIDATION)] = Tissue.GROUND_GLASS
     tissue[calcified] = Tissue.CALCIFICATION
     return Reading(lung, tissue, cavities, peaks)

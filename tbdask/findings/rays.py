@@ -1,6 +1,9 @@
 """Density along straight lines."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 from scipy import ndimage
 
 from tbdask.arrays import Floats, Reals
@@ -13,6 +16,6 @@ def directions(count: int) -> Reals:
     return np.column_stack([z, np.sqrt(1 - z**2) * np.sin(turn), np.sqrt(1 - z**2) * np.cos(turn)])
 
 
-def sample(values: Floats, points: Reals) -> Floats:
+def sample(values: NDArray[Any], points: Reals) -> Floats:
     """Linear interpolation at points whose last axis holds the indices z, y and x."""
-    return np.asarray(ndimage.map_coordinates(values, np.moveaxis(points, -1, 0), order=1, mode="nearest"))
+    return np.asarray(ndimage.map_coordinates(values, np.moveaxis(points, -1, 0), np.float32, order=1, mode="nearest"))
