@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from tbdask.anatomy.grid import LEFT, RIGHT
 
-_CLEAR = {"both": (RIGHT, LEFT), "right": (RIGHT,), "left": (LEFT,), "none": ()}
+_SIDES = {"both": (RIGHT, LEFT), "right": (RIGHT,), "left": (LEFT,), "none": ()}
 
 
 def main() -> int:
@@ -47,6 +47,13 @@ def _arguments() -> tuple[argparse.Namespace, list[Host]]:
         metavar="NAME=SIDE",
         help="the lungs of a scan that have no disease of their own: both (the default), right, left or none",
     )
+    parser.add_argument(
+        "--diseased",
+        action="append",
+        default=[],
+        metavar="NAME=SIDE",
+        help="lungs with disease of their own to implant into too, for the mask and for cavities found",
+    )
     parser.add_argument("--masks", type=Path, help="true lungs under the scans' file names; others are segmented")
     parser.add_argument("--seeds", choices=SEEDS, default="dev")
     parser.add_argument("--cases", type=int, default=15, help="per host")
@@ -55,14 +62,16 @@ def _arguments() -> tuple[argparse.Namespace, list[Host]]:
     parser.add_argument("--rows", type=Path, help="a .csv or .json file for every case, side and lesion")
     options = parser.parse_args()
 
-    clear = dict(pair.partition("=")[::2] for pair in options.clear)
+    clear, diseased = (dict(pair.partition("=")[::2] for pair in pairs) for pairs in (options.clear, options.diseased))
     names = [scan_name(path) for path in options.scans]
-    if wrong := [f"{name}={side}" for name, side in clear.items() if name not in names or side not in _CLEAR]:
-        parser.error(f"--clear {wrong[0]}: give one of {names}, then = and one of {list(_CLEAR)}")
+    for name, side in [*clear.items(), *diseased.items()]:
+        if name not in names or side not in _SIDES:
+            parser.error(f"{name}={side}: give one of {names}, then = and one of {list(_SIDES)}")
     if missing := [path for path in [*options.scans, options.masks] if path and not path.exists()]:
         parser.error(f"{missing[0]} does not exist")
     hosts = [
-        Host(path, _CLEAR[clear.get(scan_name(path), "both")], _mask(path, options.masks)) for path in options.scans
+        Host(path, _SIDES[clear.get(name, "both")], _mask(path, options.masks), _SIDES[diseased.get(name, "none")])
+        for path, name in zip(options.scans, names, strict=True)
     ]
     hosts += [Host(seed) for seed in SEEDS[options.seeds][: options.phantoms]]
     if not hosts or options.cases < 1:

@@ -22,11 +22,13 @@ _SCANNERS = [("own", 0.0), ("sharp", 0.0), ("own", 5.0), ("soft", 0.0), ("sharp"
 
 @dataclass(frozen=True)
 class Host:
-    """A scan, or the seed of a phantom. Lesions go only into the `clear` sides, which have no disease of their own."""
+    """A scan, or the seed of a phantom. The `clear` sides have no disease of their own, so all is known about them."""
 
     source: Path | int
     clear: tuple[int, ...] = (RIGHT, LEFT)
     mask: Path | None = None
+    diseased: tuple[int, ...] = ()
+    """Sides that get lesions too, but can show only whether those are found."""
 
     @property
     def name(self) -> str:
@@ -71,7 +73,7 @@ def case(host: Host, seed: int) -> Case:
     kernel, slice_mm = scanner(host, seed)
     if slice_mm:
         ct, lungs = phantom.thick_slices(ct, slice_mm), phantom.thick_lungs(Volume(lungs, ct.grid), slice_mm)
-    lung_ml = {side: np.count_nonzero(lungs == side) * ct.grid.voxel_ml for side in host.clear}
+    lung_ml = {side: np.count_nonzero(lungs == side) * ct.grid.voxel_ml for side in host.clear + host.diseased}
     truth = phantom.implant_lesions(ct, lungs, phantom.draw_lesions(rng, lung_ml, difficulty(seed)), rng)
     if kernel != "own":
         ct = phantom.sharp_kernel(truth.ct, rng) if kernel == "sharp" else phantom.soft_kernel(truth.ct)

@@ -96,7 +96,7 @@ def _reported_burden(findings: Findings | None, side: int) -> Row:
 
 def _lesion_rows(host: Host, made: Case, mask: Labels, findings: Findings | None) -> Iterator[Row]:
     reported = findings.measurements.lesions if findings else ()
-    unmatched = [lesion for lesion in reported if lesion.kind == "cavity" and lesion.side in host.clear]
+    unmatched = [lesion for lesion in reported if lesion.kind == "cavity"]
     solid = made.truth.tissue == Tissue.CONSOLIDATION
     labels, kept = made.truth.labels[solid], mask[solid] == made.lungs[solid]
     # The smallest choose first, as a large cavity's reach may hold a small one.
@@ -109,7 +109,7 @@ def _lesion_rows(host: Host, made: Case, mask: Labels, findings: Findings | None
             unmatched.remove(found)
             row |= {"found_air_ml": found.volume_ml, "found_wall_mm": found.wall_mm}
         yield row
-    for lesion in unmatched:
+    for lesion in (lesion for lesion in unmatched if lesion.side in host.clear):
         yield {
             "row": "false_cavity",
             "side": SIDE_NAMES[lesion.side],

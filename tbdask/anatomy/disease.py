@@ -11,26 +11,26 @@ from tbdask.anatomy.box import Box
 from tbdask.anatomy.filters import local_mean, ramp, smooth
 from tbdask.anatomy.fluid import find_fluid
 from tbdask.anatomy.grid import RIGHT, Volume
-from tbdask.anatomy.morphology import close, dilate, distance_mm, erode, spread, touched
+from tbdask.anatomy.morphology import dilate, distance_mm, erode, spread, touched
 from tbdask.anatomy.resample import Resampler
 from tbdask.anatomy.surface import best_region
 from tbdask.anatomy.thorax import Hemithorax, hemithoraces
 from tbdask.arrays import Floats, Mask
 
 # What a unit of area gains or costs, where the film's own costs 1.
-_COVERED_LUNG, _COVERED_HAZE, _COVERED_ORGAN = 0.55, 0.6, 0.4
+_COVERED_LUNG, _COVERED_HAZE, _COVERED_RAGGED, _COVERED_ORGAN = 0.55, 0.6, 0.6, 0.4
 _ON_WALL, _ON_STERNUM = 0.1, 0.6
 _HAZE_HU = (70, 220)  # over normal lung
+_SMOOTH_MM, _RAGGED_MM = (0.5, 0.2), (0.3, 0.9)  # the mean depth of dents
 
 # What a voxel gains or costs.
 _UNEXPLAINED = 0.005
 _MEDIASTINUM, _MIDLINE, _HILUM = 0.035, 0.3, 0.1
 _FAT_OR_CONTRAST, _OTHER_LUNG = 0.15, 5.0
 _UPPER_CHEST, _OVER_LUNG, _BEHIND_LUNG = 0.05, 0.03, 0.05
-_LIKE_LESION = 0.05
+_LIKE_LESION, _NEAR_GAS = 0.05, 0.08
 
 _HALF_WIDTH_MM, _HEART_MM = 30, 48  # of the mediastinum
-_BALL_MM, _GAP_MM = 15, (1.5, 0.7)
 _FAT_HU = -65
 _SURE_DEPTH_MM = 8
 _THINNEST_MM, _THINNEST_AT_HILUM_MM = 4.0, 9.0  # half a lesion's thickness
@@ -38,10 +38,11 @@ _THINNEST_MM, _THINNEST_AT_HILUM_MM = 4.0, 9.0  # half a lesion's thickness
 
 def with_disease(ct: Volume[np.int16], lungs: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """The mask with the consolidation, masses, cavities and fluid that lie between it and the pleura."""
+    both = Box.whole(lungs.shape).tightened(lungs)
+    found = [(half, _lesions(half)) for half in hemithoraces(ct, lungs, both)] if both else []
     completed = lungs.copy()
-    if both := Box.whole(lungs.shape).tightened(lungs):
-        for half in hemithoraces(ct, lungs, both):
-            _add(Volume(completed, ct.grid), half, _lesions(half))
+    for half, lesions in found:
+        _add(Volume(completed, ct.grid), half, lesions)
     return completed
 
 
@@ -56,7 +57,7 @@ def _lesions(half: Hemithorax) -> Mask:
     region |= open_ & (smooth(fluid | half.wall & dilate(fluid), 1) > 0.4)
     lesions = _thick_parts(half, region)
     # The lung's border tells where the pleura is only on average.
-    return lesions | dilate(lesions) & half.wall & (half.beyond_mm < 1)
+    return lesions | dilate(lesions) & half.wall & (half.beyond_mm < 1) | _pleural_nodules(half)
 
 
 def _surface_gain(half: Hemithorax) -> Floats:
@@ -67,15 +68,19 @@ def _surface_gain(half: Hemithorax) -> Floats:
     normal_hu = float(np.percentile(half.hu[half.lung], 35))
     haze = ramp(local_mean(half.hu.clip(max=-400), inner, 1.5, normal_hu) - normal_hu, *_HAZE_HU)
     sternum = (1 - half.gutter) * ramp(half.lateral_mm, 45, 30)
-    covered = _area(half.lung) * (_COVERED_LUNG + _COVERED_HAZE * haze - _COVERED_ORGAN * _organ_surface(half))
+    covered = _area(half.lung) * (_COVERED_LUNG + _COVERED_HAZE * haze + _shape_gain(half))
     return np.asarray(covered - _area(half.wall) * (_ON_WALL + _ON_STERNUM * sternum))
 
 
-def _organ_surface(half: Hemithorax) -> Floats:
-    """The heart and the domes of the diaphragm are smooth: a ball rolled over the lung leaves no gaps on them."""
-    gaps = close(half.lung, _BALL_MM, half.spacing_mm) & ~half.lung
-    gap_mm = half.voxel_mm * smooth(gaps, 2.5) / (smooth(_area(half.lung), 2.5) + 1e-3)
-    return np.asarray(ramp(gap_mm, *_GAP_MM) * ramp(half.height_mm, 45, 30) * ramp(half.from_back_mm, 45, 65))
+def _shape_gain(half: Hemithorax) -> Floats:
+    """The heart and the domes are smooth, and a lesion is ragged. The aorta and the cardiac notch are too."""
+    dent_mm = half.voxel_mm * smooth(half.dents, 2.5) / (smooth(_area(half.lung), 2.5) + 1e-3)
+    dent_mm -= np.median(dent_mm[dilate(half.lung) & ~half.lung])  # thick slices leave steps everywhere
+    organ = ramp(dent_mm, *_SMOOTH_MM) * ramp(half.height_mm, 45, 30) * ramp(half.from_back_mm, 45, 65)
+    ragged = ramp(dent_mm, *_RAGGED_MM) * ramp(half.from_airways_mm, 30, 50) * ramp(half.lateral_mm, 35, 50)
+    if half.side != RIGHT:
+        ragged *= ramp(half.from_back_mm, 115, 95)
+    return np.asarray(_COVERED_RAGGED * ragged - _COVERED_ORGAN * organ)
 
 
 def _volume_gain(half: Hemithorax) -> Floats:
@@ -85,12 +90,22 @@ def _volume_gain(half: Hemithorax) -> Floats:
     lung_ahead_mm = half.voxel_mm * half.lung[:, ::-1].cumsum(axis=1, dtype=np.int16)[:, ::-1]
     gain = (1 - medial) * (_UPPER_CHEST * ramp(half.height_mm, 5, 30) + _OVER_LUNG * ramp(lung_below_mm, 15, 40))
     gain += _BEHIND_LUNG * half.gutter * ramp(lung_ahead_mm, 10, 40)
+    gain += _NEAR_GAS * _near_gas(half)
     fat = half.tissue * ramp(half.tissue_hu, -15, -55)
     gain *= 1 - fat
     gain -= _UNEXPLAINED + _MEDIASTINUM * medial + _MIDLINE * ramp(half.lateral_mm, 12, 0) * (1 - half.gutter)
     gain -= _HILUM * ramp(half.from_airways_mm, 22, 8) + _OTHER_LUNG * half.other_lung
-    gain -= _FAT_OR_CONTRAST * (fat + half.tissue * ramp(half.tissue_hu, 90, 125))
+    # Far from the great vessels, what is dense and dents the lung is calcium.
+    contrast = half.tissue * ramp(half.tissue_hu, 90, 125) * ~(half.dents & half.periphery)
+    gain -= _FAT_OR_CONTRAST * (fat + contrast)
     return np.asarray(gain, np.float32)
+
+
+def _near_gas(half: Hemithorax) -> Floats:
+    """Above the gut and clear of the gullet, gas in solid tissue is a cavity or an air bronchogram."""
+    gas = (half.hu < -400) & ~dilate(dilate(half.lung | half.other_lung)) & ~half.wall
+    gas &= (half.height_mm > 0) & (half.lateral_mm > 15) & (half.from_airways_mm > 15)
+    return ramp(distance_mm(gas, half.spacing_mm).clip(max=100), 22, 8)
 
 
 def _mediastinum_mm(half: Hemithorax) -> Floats | float:
@@ -117,6 +132,12 @@ def _thick_parts(half: Hemithorax, region: Mask) -> Mask:
     least_mm = _THINNEST_MM + (_THINNEST_AT_HILUM_MM - _THINNEST_MM) * ramp(half.from_airways_mm, 45, 25)
     thick = spread(touched(lean, dilate(half.lung)) & (radius_mm > least_mm), region, half.steps(12))
     return thick | spread(thick, region & (half.from_back_mm < 60), half.steps(20))
+
+
+def _pleural_nodules(half: Hemithorax) -> Mask:
+    """They stand further into the lung than a rib does."""
+    cores = half.dents & erode(~half.lung) & (smooth(half.lung, 3) > 0.5) & half.periphery
+    return spread(cores, half.dents, 2)
 
 
 def _area(mask: Mask) -> Floats:

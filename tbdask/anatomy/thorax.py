@@ -12,7 +12,7 @@ from tbdask.anatomy.box import Box
 from tbdask.anatomy.coarse import around, chest_scale, cubic_voxels
 from tbdask.anatomy.filters import local_mean, ramp
 from tbdask.anatomy.grid import RIGHT, Grid, Vector, Volume
-from tbdask.anatomy.morphology import AXIAL, REDUCED_MM, bounding_box, dilate, distance_mm, touched
+from tbdask.anatomy.morphology import AXIAL, REDUCED_MM, bounding_box, close, dilate, distance_mm, touched
 from tbdask.anatomy.resample import Resampler
 from tbdask.anatomy.ribs import beyond_wall_mm
 from tbdask.anatomy.sides import Midline
@@ -20,6 +20,7 @@ from tbdask.arrays import Floats, Mask
 
 _REACH_MM = 80  # how far above and below the aerated lungs disease is sought
 _FINEST_MM = 2.0
+_BALL_MM = 15
 _BRONCHI_MM = 50  # from the midline
 
 
@@ -72,6 +73,16 @@ class Hemithorax:
     def gutter(self) -> Floats:
         """1 beside the spine and along the back wall, where no organ lies between the lung and the ribs."""
         return ramp(self.from_back_mm, 42, 28)
+
+    @cached_property
+    def dents(self) -> Mask:
+        """What a ball, rolled over the outside of the lung, cannot enter."""
+        return close(self.lung, _BALL_MM, self.spacing_mm) & ~self.lung
+
+    @cached_property
+    def periphery(self) -> Mask:
+        """Beyond the reach of the hilum's vessels."""
+        return (self.lateral_mm > 35) & ((self.from_airways_mm > 55) | (self.height_mm > 70))
 
     def steps(self, length_mm: float) -> int:
         return max(1, round(length_mm / self.voxel_mm))

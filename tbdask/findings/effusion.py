@@ -24,12 +24,11 @@ _SLACK_MM = 4
 
 def find_effusion(lung: Lung) -> Mask:
     inner = erode(lung.hu > _AIRLESS_HU) & (lung.depth_mm > VOXEL_MM)
-    views = lung.hu, lung.mask, inner, _base(lung)
-    behind = _layers(*views, lung.scale, _EXUDATE_HU)
-    if behind.any():
+    base = _base(lung)
+    if (behind := _layers(lung.hu, lung.mask, inner, base, lung.scale, _EXUDATE_HU)).any():
         return behind
-    hu, mask, inner, base = (view.swapaxes(0, 1) for view in views)
-    return _layers(hu, mask, inner, base, lung.scale, _WATER_HU).swapaxes(0, 1)
+    mask, inner, base = (part.swapaxes(0, 1) for part in (lung.mask, inner, base))
+    return _layers(lung.hu.swapaxes(0, 1), mask, inner, base, lung.scale, _WATER_HU).swapaxes(0, 1)
 
 
 def _base(lung: Lung) -> Mask:

@@ -12,8 +12,8 @@ _VESSEL_RADIUS_MM = (30, 50, 80), (9.0, 6.5, 4.5)  # the widest to expect, by di
 _VESSEL_HU = -260
 _HAZE_HU = 110  # over normal lung at the same height above the table
 _CORE_MAJORITY, _HALO_MAJORITY = 0.4, 0.15
-_NORMAL_HU = (-900, -720)
-_DEPENDENT_MM = 15
+_NORMAL_HU = (-865, -720)
+_DEPENDENT_MM = 20
 
 
 def find_consolidation(lung: Lung, free: Mask) -> Mask:
@@ -34,8 +34,9 @@ def find_ground_glass(lung: Lung, free: Mask, consolidation: Mask) -> Mask:
     voters = _parenchyma(lung, free)
     haze = _majority(between_hu > limit_hu, voters, 1.5)
     cores = _majority(darkest_hu > limit_hu, voters, 2.0) > _CORE_MAJORITY
-    cores |= spread(consolidation, lung.mask, voxels(8)) & (haze > _HALO_MAJORITY)
-    return spread(cores & ~_dependent(lung), free & (haze > 0.01), voxels(20))
+    halos = spread(consolidation, lung.mask, voxels(8)) & (haze > _HALO_MAJORITY)
+    hazy = free & (haze > 0.01)
+    return spread(cores & ~_dependent(lung), hazy, voxels(20)) | spread(halos, hazy, voxels(6))
 
 
 def _parenchyma(lung: Lung, free: Mask) -> Mask:

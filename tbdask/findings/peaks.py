@@ -19,7 +19,7 @@ def local_peaks(hu: Floats, where: Mask) -> Indices:
 
 def reach(lung: Lung, radius_mm: float) -> Reals:
     """In voxels. Thick slices draw a nodule out along z."""
-    return np.array([np.hypot(radius_mm, 0.7 * lung.slice_mm), radius_mm, radius_mm]) / VOXEL_MM
+    return np.divide([np.hypot(radius_mm, 0.7 * lung.slice_mm), radius_mm, radius_mm], VOXEL_MM)
 
 
 def falls_hu(lung: Lung, peaks: Indices) -> tuple[Floats, Floats]:

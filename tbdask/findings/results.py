@@ -32,7 +32,7 @@ class Burden:
 
     lung_ml: float
     involved_pct: float
-    """The sum of the next four."""
+    """`diseased_pct`, and after volume loss the lost lung too, so that it is never zero."""
     consolidation_pct: float
     ground_glass_pct: float
     nodules_pct: float
@@ -40,6 +40,10 @@ class Burden:
     cavity_count: int
     cavity_ml: float
     calcification_mm3: float
+
+    @property
+    def diseased_pct(self) -> float:
+        return self.consolidation_pct + self.ground_glass_pct + self.nodules_pct + self.cavity_pct
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ class Side:
     zones: dict[Zone, Burden]
     effusion_ml: float
     volume_loss: bool
-    """It is far smaller than the other lung: collapsed, resected or opaque in part. It is then never clear."""
+    """It is far smaller than the other lung: collapsed, compressed, resected or opaque in part."""
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,13 @@ from typing import get_args
 import numpy as np
 from numpy.typing import NDArray
 from scipy.cluster.hierarchy import fclusterdata
+from scipy.spatial import KDTree
 
 from tbdask.anatomy.grid import LEFT, RIGHT, SIDE_NAMES
 from tbdask.anatomy.morphology import Slices, each_piece
 from tbdask.arrays import Indices, Mask
 from tbdask.findings.cavities import Cavity
-from tbdask.findings.lung import DENSE_HU, VOXEL_ML, VOXEL_MM, Lung
+from tbdask.findings.lung import VOXEL_ML, VOXEL_MM, Lung
 from tbdask.findings.rays import directions
 from tbdask.findings.results import ZONES, Burden, Kind, Lesion, Measurements, Side, Tissue, Zone
 
@@ -47,7 +48,7 @@ class Reading:
         """Each slice's zone."""
         held = np.flatnonzero(self.by_slice.any(axis=1))
         thirds = 3 * (held[-1] + 0.5 - np.arange(len(self.tissue))) // (held[-1] + 1 - held[0])
-        return np.array(ZONES)[thirds.clip(0, 2).astype(int)]
+        return np.asarray(np.take(ZONES, thirds.clip(0, 2).astype(int)))
 
 
 def summarise(readings: Sequence[Reading]) -> Measurements:
@@ -60,10 +61,11 @@ def summarise(readings: Sequence[Reading]) -> Measurements:
     )
     sides = {reading.lung.side: _side(reading, lesions) for reading in readings}
     # The larger lung tells what both would hold.
-    both_ml = max(side.whole.lung_ml / _SHARE_OF_BOTH[key] for key, side in sides.items())
+    both_ml = max(VOXEL_ML, *(side.whole.lung_ml / _SHARE_OF_BOTH[key] for key, side in sides.items()))
     for key, side in sides.items():
-        if side.whole.lung_ml + side.effusion_ml < _MIN_SIZE_RATIO * _SHARE_OF_BOTH[key] * both_ml:
-            sides[key] = replace(side, volume_loss=True)
+        if (kept := side.whole.lung_ml / (_MIN_SIZE_RATIO * _SHARE_OF_BOTH[key] * both_ml)) < 1:
+            zones = {zone: _with_loss(burden, kept) for zone, burden in side.zones.items()}
+            sides[key] = Side(_with_loss(side.whole, kept), zones, side.effusion_ml, volume_loss=True)
     return Measurements(sides, tuple(lesions), _timika(sides, both_ml), tuple(_flags(readings, sides)))
 
 
@@ -94,14 +96,20 @@ def _burden(by_slice: Indices, cavities: Sequence[Lesion]) -> Burden:
     )
 
 
+def _with_loss(burden: Burden, kept: float) -> Burden:
+    """What a lung lacks of the smallest normal size counts as involved."""
+    return replace(burden, involved_pct=100 - kept * (100 - burden.involved_pct))
+
+
 def _timika(sides: dict[int, Side], both_ml: float) -> float:
-    kept_ml = sum(side.whole.lung_ml * (1 - side.whole.involved_pct / 100) for side in sides.values())
-    expected_ml = sum(
-        side.whole.lung_ml if (side := sides.get(key)) and not side.volume_loss else share * both_ml
+    """A lung weighs as much as it should hold, and one that was not found is wholly involved."""
+    involved_pct = [sides[key].whole.involved_pct if key in sides else 100 for key in _SHARE_OF_BOTH]
+    weights = [
+        sides[key].whole.lung_ml if key in sides and not sides[key].volume_loss else share * both_ml
         for key, share in _SHARE_OF_BOTH.items()
-    )
+    ]
     cavitated = any(side.whole.cavity_count for side in sides.values())
-    return 100 * (1 - kept_ml / max(expected_ml, VOXEL_ML)) + CAVITY_POINTS * cavitated
+    return float(np.average(involved_pct, weights=weights)) + CAVITY_POINTS * cavitated
 
 
 def _flags(readings: Sequence[Reading], sides: dict[int, Side]) -> Iterator[str]:
@@ -130,8 +138,6 @@ def _clusters(reading: Reading) -> Iterator[Lesion]:
     peaks = reading.nodules[reading.tissue[tuple(reading.nodules.T)] == Tissue.NODULES]
     if not len(peaks):
         return
-    from scipy.spatial import KDTree
-
     clusters = fclusterdata(peaks, 20 / VOXEL_MM, "distance") if len(peaks) > 1 else np.ones(1, int)
     places = np.argwhere(reading.tissue == Tissue.NODULES)
     owners = clusters[KDTree(peaks).query(places)[1]]

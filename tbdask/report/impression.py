@@ -66,17 +66,17 @@ def _cavities(measurements: Measurements) -> Iterator[str]:
 def _involvement(measurements: Measurements) -> tuple[list[str], list[str]]:
     """Sentences on the lungs with disease, the worse first, and on those with next to none."""
     involved, quiet = [], {}
-    for side, lung in sorted(measurements.sides.items(), key=lambda item: (-item[1].whole.involved_pct, item[0])):
+    for side, lung in sorted(measurements.sides.items(), key=lambda item: (-item[1].whole.diseased_pct, item[0])):
         name, focus = SIDE_NAMES[side], _focus(measurements, side)
         already_named = lung.volume_loss or is_compressed(lung) or lung.whole.cavity_count
-        if lung.whole.involved_pct >= TRIVIAL_PCT:
+        if lung.whole.diseased_pct >= TRIVIAL_PCT:
             involved.append(_extent(name, lung) + _largest_solid(measurements, side))
         elif focus and already_named:
             involved.append(f"The {name} lung also holds {focus}.")
         elif focus:
             involved.append(f"The {name} lung is nearly clear (under 1% involved), apart from {focus}.")
         elif not already_named:
-            quiet[name] = lung.whole.involved_pct == 0 and lung.whole.calcification_mm3 == 0
+            quiet[name] = lung.whole.diseased_pct == 0 and lung.whole.calcification_mm3 == 0
     if not quiet:
         return involved, []
     subject = "Both lungs are" if len(quiet) == 2 else f"The {next(iter(quiet))} lung is"
@@ -84,7 +84,7 @@ def _involvement(measurements: Measurements) -> tuple[list[str], list[str]]:
 
 
 def _extent(name: str, lung: Side) -> str:
-    pct, zone, shares = lung.whole.involved_pct, worst_zone(lung), shares_pct(lung.whole)
+    pct, zone, shares = lung.whole.diseased_pct, worst_zone(lung), shares_pct(lung.whole)
     kinds = [kind for place, kind in enumerate(shares) if place == 0 or shares[kind] >= _MINOR_PART * pct]
     # "Consolidation or mass and nodules" would not parse.
     nouns = [NOUNS[kind] if len(kinds) == 1 else NOUNS[kind].replace("or mass", "(or mass)") for kind in kinds]

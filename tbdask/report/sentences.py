@@ -68,8 +68,8 @@ def lesions_of(measurements: Measurements, side: int, kind: Kind) -> list[Lesion
 
 def worst_zone(lung: Side) -> Zone | None:
     """The zone that stands out, if one does."""
-    zones = sorted(lung.zones, key=lambda zone: -lung.zones[zone].involved_pct)
-    first_pct, second_pct, *_ = [*(lung.zones[zone].involved_pct for zone in zones), 0, 0]
+    zones = sorted(lung.zones, key=lambda zone: -lung.zones[zone].diseased_pct)
+    first_pct, second_pct, *_ = [*(lung.zones[zone].diseased_pct for zone in zones), 0, 0]
     return zones[0] if first_pct >= max(_DOMINANCE * second_pct, TRIVIAL_PCT) else None
 
 
@@ -106,10 +106,10 @@ def _lung(measurements: Measurements, side: int) -> Iterator[str]:
 
 
 def _extent(lung: Side) -> str:
-    volume, pct = spoken_size(lung.whole.lung_ml, "mL"), lung.whole.involved_pct
+    volume, pct = spoken_size(lung.whole.lung_ml, "mL"), lung.whole.diseased_pct
     involved = f"{spoken_share(pct)} is involved"
     if pct >= TRIVIAL_PCT and (zone := worst_zone(lung)):
-        involved += f", most severely in the {zone} zone ({spoken_share(lung.zones[zone].involved_pct)})"
+        involved += f", most severely in the {zone} zone ({spoken_share(lung.zones[zone].diseased_pct)})"
     if lung.volume_loss:
         loss = (
             f"There is volume loss: only {volume} of lung was found, and the rest may be collapsed, opaque or resected."
