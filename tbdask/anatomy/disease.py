@@ -18,7 +18,7 @@ from tbdask.anatomy.thorax import Hemithorax, hemithoraces
 from tbdask.arrays import Floats, Mask
 
 # What a unit of area gains or costs, where the film's own costs 1.
-_COVERED_LUNG, _COVERED_HAZE, _COVERED_RAGGED, _COVERED_ORGAN = 0.55, 0.6, 0.6, 0.4
+_COVERED_LUNG, _COVERED_HAZE, _COVERED_RAGGED, _COVERED_ORGAN = 0.55, 0.6, 0.9, 0.4
 _ON_WALL, _ON_STERNUM = 0.1, 0.6
 _HAZE_HU = (70, 220)  # over normal lung
 _SMOOTH_MM, _RAGGED_MM = (0.5, 0.2), (0.3, 0.9)  # the mean depth of dents
@@ -50,6 +50,7 @@ def _lesions(half: Hemithorax) -> Mask:
     open_ = ~half.wall & ~half.lung
     gain = _surface_gain(half) + half.voxel_mm * _volume_gain(half)
     gain[0] -= 1  # the abdomen goes on below the box, so the film must close above it
+    gain[-1] -= not half.lung[-2:].any()  # and so does the neck, unless the scan cuts the lung off
     region = best_region(gain, open_)
     if (sure := spread(distance_mm(~region, half.spacing_mm) > _SURE_DEPTH_MM, region, 2) & half.tissue).any():
         region = best_region(gain + half.voxel_mm * _likeness_gain(half, region, sure), open_)
@@ -76,10 +77,13 @@ def _shape_gain(half: Hemithorax) -> Floats:
     """The heart and the domes are smooth, and a lesion is ragged. The aorta and the cardiac notch are too."""
     dent_mm = half.voxel_mm * smooth(half.dents, 2.5) / (smooth(_area(half.lung), 2.5) + 1e-3)
     dent_mm -= np.median(dent_mm[dilate(half.lung) & ~half.lung])  # thick slices leave steps everywhere
-    organ = ramp(dent_mm, *_SMOOTH_MM) * ramp(half.height_mm, 45, 30) * ramp(half.from_back_mm, 45, 65)
+    organ = ramp(half.height_mm, 45, 30) * ramp(half.from_back_mm, 45, 65)
+    organ = ramp(dent_mm, *_SMOOTH_MM) * np.maximum(organ, half.inlet)
     ragged = ramp(dent_mm, *_RAGGED_MM) * ramp(half.from_airways_mm, 30, 50) * ramp(half.lateral_mm, 35, 50)
     if half.side != RIGHT:
         ragged *= ramp(half.from_back_mm, 115, 95)
+        aorta = ramp(half.lateral_mm, 60, 45) * ramp(half.from_back_mm, 25, 40) * ramp(half.from_back_mm, 105, 90)
+        organ = np.maximum(organ, aorta)
     return np.asarray(_COVERED_RAGGED * ragged - _COVERED_ORGAN * organ)
 
 
@@ -89,6 +93,7 @@ def _volume_gain(half: Hemithorax) -> Floats:
     lung_below_mm = half.voxel_mm * half.lung.cumsum(axis=0, dtype=np.int16)
     lung_ahead_mm = half.voxel_mm * half.lung[:, ::-1].cumsum(axis=1, dtype=np.int16)[:, ::-1]
     gain = (1 - medial) * (_UPPER_CHEST * ramp(half.height_mm, 5, 30) + _OVER_LUNG * ramp(lung_below_mm, 15, 40))
+    gain *= 1 - half.inlet
     gain += _BEHIND_LUNG * half.gutter * ramp(lung_ahead_mm, 10, 40)
     gain += _NEAR_GAS * _near_gas(half)
     fat = half.tissue * ramp(half.tissue_hu, -15, -55)
@@ -129,8 +134,10 @@ def _thick_parts(half: Hemithorax, region: Mask) -> Mask:
     """The film also bridges the grooves of a normal lung. Fluid thins out far along the back."""
     lean = region & ~(half.tissue & (half.tissue_hu < _FAT_HU))
     radius_mm = distance_mm(~lean, half.spacing_mm) - half.voxel_mm / 2
+    # Past a layer of fat lies the neck or the chest wall.
+    joined = touched(erode(lean | half.lung) & (half.hu > _FAT_HU), dilate(dilate(half.lung)))
     least_mm = _THINNEST_MM + (_THINNEST_AT_HILUM_MM - _THINNEST_MM) * ramp(half.from_airways_mm, 45, 25)
-    thick = spread(touched(lean, dilate(half.lung)) & (radius_mm > least_mm), region, half.steps(12))
+    thick = spread(joined & (radius_mm > least_mm), region, half.steps(12))
     return thick | spread(thick, region & (half.from_back_mm < 60), half.steps(20))
 
 

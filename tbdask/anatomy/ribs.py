@@ -51,11 +51,12 @@ def _narrow_upwards(beyond_mm: Floats, lungs: Mask) -> None:
 
 def _beyond_front(cage: Mask, bones: Mask, lungs: Mask) -> Floats:
     """Cartilage may not show, and there the ball bulges out. So the front is a sheet drawn over what is certain."""
-    places = np.argwhere(cage & ~erode(cage))
-    outward = places - np.argwhere(lungs[::4, ::4, ::4]).mean(axis=0) * 4
-    probes = np.round(places + 3 * outward / np.linalg.norm(outward, axis=1, keepdims=True)).astype(int)
+    places, surface = np.argwhere(cage & ~erode(cage)), np.argwhere(lungs & ~erode(lungs) | lungs.all())
+    outward = places - surface.mean(axis=0)
+    probes = np.round(places + 3 * outward / np.linalg.norm(outward, axis=1, keepdims=True).clip(1)).astype(int)
     backed = dilate(bones)[tuple(probes.clip(0, np.subtract(cage.shape, 1)).T)]
-    certain = np.concatenate([places[backed], np.argwhere(lungs & ~erode(lungs))])
+    solid = surface[0] + np.concatenate([np.eye(3), -np.eye(3)])  # so that even a speck has a hull
+    certain = np.concatenate([places[backed], surface, solid])
     planes = ConvexHull(certain, qhull_options="QJ").equations
     planes = planes[planes[:, 1] > 0.35].astype(np.float32)
     z, y, x = np.ix_(*(np.arange(size, dtype=np.float32) for size in cage.shape))

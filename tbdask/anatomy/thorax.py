@@ -1,10 +1,11 @@
 """The landmarks of a chest, on cubes of 2.5 mm. Lengths are an adult's: in a child, the cubes are smaller."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from tbdask.anatomy.air import AERATED_HU, Air, find_air
 from tbdask.anatomy.airways import find_airways
@@ -21,6 +22,7 @@ from tbdask.arrays import Floats, Mask
 _REACH_MM = 80  # how far above and below the aerated lungs disease is sought
 _FINEST_MM = 2.0
 _BALL_MM = 15
+_BONE_HU = 130
 _BRONCHI_MM = 50  # from the midline
 
 
@@ -42,6 +44,8 @@ class Hemithorax:
     """From the midline, for each x."""
     height_mm: Floats
     """Above the centroid of both lungs, for each z."""
+    apex_mm: float
+    """The height of the taller lung's top."""
     from_airways_mm: Floats
 
     @property
@@ -80,6 +84,12 @@ class Hemithorax:
         return close(self.lung, _BALL_MM, self.spacing_mm) & ~self.lung
 
     @cached_property
+    def inlet(self) -> Floats:
+        """1 where the cage has narrowed towards the neck, from the top of the taller lung upwards. For each z."""
+        reach_mm = np.where((~self.wall).any(axis=1), self.lateral_mm, 0).max(axis=1)[:, None, None]
+        return np.asarray(ramp(reach_mm, 110, 95) * ramp(self.height_mm - self.apex_mm, -20, -10))
+
+    @cached_property
     def periphery(self) -> Mask:
         """Beyond the reach of the hilum's vessels."""
         return (self.lateral_mm > 35) & ((self.from_airways_mm > 55) | (self.height_mm > 70))
@@ -102,7 +112,7 @@ def hemithoraces(ct: Volume[np.int16], lungs: NDArray[np.uint8], both: Box) -> l
         return []
     air = find_air(cubes.voxels.astype(np.int16))
     body = air.body | aerated
-    midline = Midline.of(body[bounding_box(aerated)[0]])
+    midline = _through_spine(Midline.of(body[bounding_box(aerated)[0]]), cubes.voxels, aerated, voxel_mm)
     across_mm = (voxel_mm * (np.arange(whole.shape[2]) - midline.x)).astype(np.float32)
     centroid = np.average(np.arange(len(aerated)), weights=aerated.sum(axis=AXIAL))
     height_mm = (voxel_mm * (np.arange(len(aerated)) - centroid)).astype(np.float32)[:, None, None]
@@ -128,10 +138,20 @@ def hemithoraces(ct: Volume[np.int16], lungs: NDArray[np.uint8], both: Box) -> l
                 beyond_mm=beyond_mm[part].copy(),
                 lateral_mm=lateral_mm[part[2]],
                 height_mm=height_mm[part[0]],
+                apex_mm=float(height_mm[aerated.any(axis=AXIAL)].max()),
                 from_airways_mm=distance_mm(airways[part], (voxel_mm, voxel_mm, voxel_mm)),
             )
         )
     return halves
+
+
+def _through_spine(midline: Midline, hu: Floats, lungs: Mask, voxel_mm: float) -> Midline:
+    """A field of view that cuts off one flank moves the body's middle, but not the spine."""
+    levels, rows, _ = bounding_box(lungs)
+    bone = (hu[levels, : rows.start + round(40 / voxel_mm)] > _BONE_HU).sum(axis=(0, 1), dtype=np.float32)
+    near = np.abs(np.arange(len(bone)) - midline.x) < 50 / voxel_mm
+    profile = ndimage.gaussian_filter1d(bone, 12 / voxel_mm) * near
+    return replace(midline, x=float(profile.argmax())) if profile.any() else midline
 
 
 def _central_airways(air: Air, midline: Midline, mediastinum: Mask) -> Mask:

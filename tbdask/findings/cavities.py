@@ -18,6 +18,7 @@ MIN_WALL_MM = 1.5  # a bulla's is 1 mm or less
 
 _LEVELS_HU = (-500, -700, -830)  # the fainter a wall, the lower the level at which it closes
 _BRONCHUS_RADIUS_MM = (35, 55, 90), (6.0, 4.0, 3.0)  # the widest to expect, by distance from the hilum
+_DILATED_RADIUS_MM = 7.0
 _MAX_BALLS = 12  # its volume over that of the largest ball in it: lung, threaded with vessels, has far more
 _MIN_FREE_SHARE = 0.15  # of the wall that is not the pleura
 _MAX_WALL_MM = 21.0
@@ -83,12 +84,12 @@ def _examine(lung: Lung, box: Slices, pocket: Mask) -> Cavity | None:
 
 
 def _is_airway(lung: Lung, box: Slices, pocket: Mask, radius_mm: float, closed: float) -> bool:
-    """No wider than a bronchus could be there, and either long, open at an end, or in the hilum itself."""
+    """A tube; or no wider than a bronchus there, and either long, open at an end, or in the hilum itself."""
     places = np.argwhere(pocket)
     from_hilum_mm = float(lung.from_hilum_mm(places.mean(axis=0) + [axis.start for axis in box]))
-    if radius_mm > lung.scale * np.interp(from_hilum_mm, *_BRONCHUS_RADIUS_MM) + VOXEL_MM:
-        return False
     _, width, length = np.sqrt(np.linalg.eigvalsh(np.cov(places.T)))
+    if radius_mm > lung.scale * np.interp(from_hilum_mm, *_BRONCHUS_RADIUS_MM) + VOXEL_MM:
+        return bool(length > 3.5 * width and radius_mm < _DILATED_RADIUS_MM)
     return bool(length > 1.7 * width or closed < 0.97 or from_hilum_mm < _BRONCHUS_RADIUS_MM[0][0])
 
 

@@ -10,8 +10,8 @@ from tbdask.findings.lung import DENSE_HU, SPACING_MM, Lung, voxels
 _SOLID_HU = -200
 _VESSEL_RADIUS_MM = (30, 50, 80), (9.0, 6.5, 4.5)  # the widest to expect, by distance from the hilum
 _VESSEL_HU = -260
-_HAZE_HU = 110  # over normal lung at the same height above the table
-_CORE_MAJORITY, _HALO_MAJORITY = 0.4, 0.15
+_HAZE_HU = 80  # over normal lung at the same height above the table
+_CORE_MAJORITY, _HALO_MAJORITY = 0.25, 0.15
 _NORMAL_HU = (-865, -720)
 _DEPENDENT_MM = 20
 
@@ -29,11 +29,8 @@ def find_consolidation(lung: Lung, free: Mask) -> Mask:
 def find_ground_glass(lung: Lung, free: Mask, consolidation: Mask) -> Mask:
     """Patches and halos where the lung between the vessels is denser than it should be."""
     darkest_hu = erode(lung.quiet_hu)
-    between_hu = dilate(darkest_hu)
-    limit_hu = _expected_hu(lung, between_hu) + _HAZE_HU
-    voters = _parenchyma(lung, free)
-    haze = _majority(between_hu > limit_hu, voters, 1.5)
-    cores = _majority(darkest_hu > limit_hu, voters, 2.0) > _CORE_MAJORITY
+    haze = _majority(darkest_hu > _expected_hu(lung, dilate(darkest_hu)) + _HAZE_HU, _parenchyma(lung, free))
+    cores = erode(haze) > _CORE_MAJORITY
     halos = spread(consolidation, lung.mask, voxels(8)) & (haze > _HALO_MAJORITY)
     hazy = free & (haze > 0.01)
     return spread(cores & ~_dependent(lung), hazy, voxels(20)) | spread(halos, hazy, voxels(6))
@@ -47,9 +44,9 @@ def _parenchyma(lung: Lung, free: Mask) -> Mask:
     return ~dilate(dense)
 
 
-def _majority(yes: Mask, voters: Mask, sigma: float) -> Floats:
+def _majority(yes: Mask, voters: Mask) -> Floats:
     """From -1 where all nearby say no to 1 where all say yes. Near 0 where there are few voters."""
-    return smooth(2 * (yes & voters).view(np.int8) - voters, sigma)
+    return smooth(2 * (yes & voters).view(np.int8) - voters, 1.5)
 
 
 def _expected_hu(lung: Lung, between_hu: Floats) -> Floats:

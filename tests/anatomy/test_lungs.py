@@ -4,8 +4,9 @@ import pytest
 from scipy import ndimage
 
 from tbdask.anatomy.grid import AIR_HU, LEFT, RIGHT, TOP_HU, Grid, Volume
-from tbdask.anatomy.lungs import segment_lungs
+from tbdask.anatomy.lungs import aerated_lungs, segment_lungs
 from tbdask.errors import ScanError
+from tbdask.inputs.scans import read_scan
 from tbdask.phantom import Lesion, simulate_chest
 
 SPACING_MM = (2.5, 1.5, 1.5)
@@ -154,7 +155,8 @@ def read_ras(path):
 
 def test_agrees_with_radiotherapy_contours(test_data):
     truth, _ = read_ras(test_data / "ct/masks/lung1-001.nii.gz")
-    assert worst_dice(segment(*read_ras(test_data / "ct/scans/lung1-001.nii.gz")), truth) > 0.96
+    ct = read_scan(test_data / "ct/scans/lung1-001.nii.gz").ct
+    assert worst_dice(aerated_lungs(ct), truth) > 0.96  # the contours leave the disease out
 
 
 @pytest.mark.parametrize("name", ["lidc-0001", "lidc-0314"])

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from tbdask.anatomy.disease import with_disease
+from tbdask.anatomy.grid import LEFT, RIGHT, Volume
+from tbdask.anatomy.lungs import aerated_lungs, segment_lungs
+from tbdask.phantom import Lesion, implant_lesions, simulate_chest
+
+
+@pytest.fixture(scope="module")
+def host():
+    return simulate_chest(4, spacing_mm=(3, 2, 2))
+
+
+def implanted(host, *lesions):
+    return implant_lesions(host.ct, host.lungs, lesions, np.random.default_rng(0))
+
+
+def strays_ml(lungs, host):
+    far = ndimage.distance_transform_edt(host.lungs == 0, host.ct.grid.spacing_mm) > 6
+    return np.count_nonzero(lungs[far]) * host.ct.grid.voxel_ml
+
+
+@pytest.mark.parametrize(
+    "lesion",
+    [
+        Lesion("consolidation", RIGHT, volume_ml=250, placement="apical"),
+        Lesion("consolidation", LEFT, volume_ml=150, placement="costal"),
+        Lesion("cavity", LEFT, size_mm=50, wall_mm=10, placement="costal"),
+        Lesion("effusion", RIGHT, volume_ml=500),
+    ],
+    ids=lambda lesion: f"{lesion.placement} {lesion.kind}",
+)
+def test_disease_against_the_pleura_is_recovered(host, lesion):
+    ill = implanted(host, lesion)
+    aerated = aerated_lungs(ill.ct)
+    lungs = with_disease(ill.ct, aerated)
+    assert np.mean(aerated[ill.labels > 0] == lesion.side) < 0.7
+    assert np.mean(lungs[ill.labels > 0] == lesion.side) > 0.88
+    assert np.array_equal(lungs[aerated > 0], aerated[aerated > 0])
+    assert strays_ml(lungs, host) < 25
+
+
+@pytest.mark.parametrize("fat_hu", [-100, 30], ids=["with fat", "wasted"])
+def test_a_clear_chest_gains_no_heart_liver_stomach_or_wall(host, fat_hu):
+    fat = np.abs(ndimage.uniform_filter(host.ct.voxels, 3) + 100) < 30
+    fat = ndimage.binary_dilation(fat) & (np.abs(host.ct.voxels + 100) < 70)
+    ct = Volume((host.ct.voxels + fat * (fat_hu + 100)).astype(np.int16), host.ct.grid)
+    below_the_apices = np.s_[: np.flatnonzero(host.lungs.any(axis=(1, 2)))[-25]]
+    lungs = np.zeros_like(host.lungs)
+    lungs[below_the_apices] = segment_lungs(ct)[below_the_apices]
+    assert strays_ml(lungs, host) < 25
+
+
+def test_ascites_is_not_followed_as_an_effusion(host):
+    hu = host.ct.voxels.copy()
+    under_lung = np.logical_or.accumulate(host.lungs[::-1] == LEFT)[::-1] & ~np.logical_or.accumulate(host.lungs > 0)
+    hu[ndimage.binary_erosion(under_lung) & (np.abs(hu - 40) < 60)] -= 32
+    assert strays_ml(segment_lungs(Volume(hu, host.ct.grid)), host) < 10
+
+
+def test_an_empty_mask_and_a_speck_stay_as_they_are(host):
+    mask = np.zeros_like(host.lungs)
+    assert not with_disease(host.ct, mask).any()
+    mask[tuple(np.argwhere(ndimage.binary_erosion(host.lungs, iterations=5))[0])] = RIGHT
+    assert np.count_nonzero(with_disease(host.ct, mask)) * host.ct.grid.voxel_ml < 1
