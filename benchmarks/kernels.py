@@ -13,6 +13,7 @@ import igraph
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
+from skimage.restoration import denoise_tv_chambolle
 from threadpoolctl import threadpool_limits
 
 from tbdask.anatomy.box import Box
@@ -22,6 +23,7 @@ from tbdask.anatomy.filters import blur
 from tbdask.anatomy.grid import Volume
 from tbdask.anatomy.resample import Resampler, millimetre_grid
 from tbdask.anatomy.supervoxels import HALO, WINDOW_HU, supervoxels
+from tbdask.anatomy.surface import best_region
 from tbdask.graphs.descriptor import centralities, edge_weights
 from tbdask.inputs.masks import read_mask
 from tbdask.inputs.scans import read_scan
@@ -77,6 +79,14 @@ def main(ct_file: Path, mask_file: Path) -> None:
         SimpleITK=lambda: sitk.SmoothingRecursiveGaussian(image, 1),
     )
     compare("Supervoxels", lambda: supervoxels(hu, lung, 15, 100), SimpleITK=lambda: sitk.SLIC(image, [15] * 3, 100))
+
+    # Thresholding a denoised gain gives the same region, where no voxel is closed.
+    gain = np.where(lung[::3, ::3, ::3], np.float32(0.3), np.float32(-0.3))
+    compare(
+        "Least surface",
+        lambda: best_region(gain, np.ones(gain.shape, bool), rounds=200),
+        skimage=lambda: denoise_tv_chambolle(gain, weight=1, eps=0, max_num_iter=200) > 0,
+    )
 
     regions = np.zeros(grid.shape, np.uint16)
     regions[box.slices] = cropped = supervoxels(hu, lung, 15, 100)

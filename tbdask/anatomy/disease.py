@@ -7,6 +7,7 @@ gains by lying under the film. Gains are per millimetre: at 0.05, the film bulge
 import numpy as np
 from numpy.typing import NDArray
 
+from tbdask.anatomy.air import AERATED_HU
 from tbdask.anatomy.box import Box
 from tbdask.anatomy.filters import local_mean, ramp, smooth
 from tbdask.anatomy.fluid import find_fluid
@@ -28,11 +29,12 @@ _UNEXPLAINED = 0.005
 _MEDIASTINUM, _MIDLINE, _HILUM = 0.035, 0.3, 0.1
 _FAT_OR_CONTRAST, _OTHER_LUNG = 0.15, 5.0
 _UPPER_CHEST, _OVER_LUNG, _BEHIND_LUNG = 0.05, 0.03, 0.05
-_LIKE_LESION, _NEAR_GAS = 0.05, 0.08
+_LIKE_LESION, _NEAR_GAS, _LOWER_LOBE = 0.05, 0.08, 0.07
 
 _HALF_WIDTH_MM, _HEART_MM = 30, 48  # of the mediastinum
 _FAT_HU = -65
 _SURE_DEPTH_MM = 8
+_WALL_SLACK_MM = 1.8
 _THINNEST_MM, _THINNEST_AT_HILUM_MM = 4.0, 9.0  # half a lesion's thickness
 
 
@@ -58,16 +60,16 @@ def _lesions(half: Hemithorax) -> Mask:
     region |= open_ & (smooth(fluid | half.wall & dilate(fluid), 1) > 0.4)
     lesions = _thick_parts(half, region)
     # The lung's border tells where the pleura is only on average.
-    return lesions | dilate(lesions) & half.wall & (half.beyond_mm < 1) | _pleural_nodules(half)
+    return lesions | dilate(lesions) & half.wall & (half.beyond_mm < _WALL_SLACK_MM) | _pleural_nodules(half)
 
 
 def _surface_gain(half: Hemithorax) -> Floats:
     """Covering the lung's surface saves area. Most of all where it is hazy, which a normal pleura never is."""
     inner = erode(half.lung)
-    for _ in range(round(half.slice_mm / half.voxel_mm) - 1):
+    for _ in range(2 * round(half.slice_mm / half.voxel_mm) - 2):  # a thick slice blurs the dome into the lung
         inner = erode(inner, (0,))
     normal_hu = float(np.percentile(half.hu[half.lung], 35))
-    haze = ramp(local_mean(half.hu.clip(max=-400), inner, 1.5, normal_hu) - normal_hu, *_HAZE_HU)
+    haze = ramp(local_mean(half.hu.clip(max=AERATED_HU), inner, 1.5, normal_hu) - normal_hu, *_HAZE_HU)
     sternum = (1 - half.gutter) * ramp(half.lateral_mm, 45, 30)
     covered = _area(half.lung) * (_COVERED_LUNG + _COVERED_HAZE * haze + _shape_gain(half))
     return np.asarray(covered - _area(half.wall) * (_ON_WALL + _ON_STERNUM * sternum))
@@ -95,6 +97,7 @@ def _volume_gain(half: Hemithorax) -> Floats:
     gain = (1 - medial) * (_UPPER_CHEST * ramp(half.height_mm, 5, 30) + _OVER_LUNG * ramp(lung_below_mm, 15, 40))
     gain *= 1 - half.inlet
     gain += _BEHIND_LUNG * half.gutter * ramp(lung_ahead_mm, 10, 40)
+    gain += _LOWER_LOBE * (1 - medial) * _lower_lobe(half)
     gain += _NEAR_GAS * _near_gas(half)
     fat = half.tissue * ramp(half.tissue_hu, -15, -55)
     gain *= 1 - fat
@@ -106,9 +109,29 @@ def _volume_gain(half: Hemithorax) -> Floats:
     return np.asarray(gain, np.float32)
 
 
+def _lower_lobe(half: Hemithorax) -> Floats:
+    """Where the lower lobe should be, if its recess is gone. A raised dome keeps the recess behind it."""
+    lung = half.lung & (half.lateral_mm > 40)
+    back_mm, middle_mm = (_base_mm(half, lung & (np.abs(half.from_back_mm - y) < 15)) for y in (15, 90))
+    lost = ramp(np.array(back_mm - middle_mm), -15, 0)
+    higher_mm = 20 if half.side == RIGHT else 5
+    mirrored_mm = half.voxel_mm * half.mirrored_lung.cumsum(axis=0, dtype=np.int16)
+    like_other = ramp(mirrored_mm, higher_mm - 5, higher_mm + 5)
+    if half.side != RIGHT:
+        like_other *= np.maximum(ramp(half.from_back_mm, 100, 85), ramp(half.lateral_mm, 105, 120))  # not the heart
+    over_front = ramp(half.height_mm - _base_mm(half, lung), 0, 15) * ramp(half.from_back_mm, 75, 55)
+    return np.asarray(lost * np.maximum(like_other, over_front))
+
+
+def _base_mm(half: Hemithorax, lung: Mask) -> float:
+    """The usual height at which the lung's columns end below. One with no columns ends at the top."""
+    lowest = lung.argmax(axis=0)[lung.any(axis=0)]
+    return float(np.median(half.height_mm[lowest]) if len(lowest) else half.height_mm.max())
+
+
 def _near_gas(half: Hemithorax) -> Floats:
     """Above the gut and clear of the gullet, gas in solid tissue is a cavity or an air bronchogram."""
-    gas = (half.hu < -400) & ~dilate(dilate(half.lung | half.other_lung)) & ~half.wall
+    gas = (half.hu < AERATED_HU) & ~dilate(dilate(half.lung | half.other_lung)) & ~half.wall
     gas &= (half.height_mm > 0) & (half.lateral_mm > 15) & (half.from_airways_mm > 15)
     return ramp(distance_mm(gas, half.spacing_mm).clip(max=100), 22, 8)
 
@@ -135,8 +158,10 @@ def _thick_parts(half: Hemithorax, region: Mask) -> Mask:
     lean = region & ~(half.tissue & (half.tissue_hu < _FAT_HU))
     radius_mm = distance_mm(~lean, half.spacing_mm) - half.voxel_mm / 2
     # Past a layer of fat lies the neck or the chest wall.
-    joined = touched(erode(lean | half.lung) & (half.hu > _FAT_HU), dilate(dilate(half.lung)))
+    gas = dilate(dilate(erode((half.hu < AERATED_HU) & ~half.lung)))
+    joined = touched(erode(lean | half.lung) & ((half.hu > _FAT_HU) | gas), dilate(dilate(half.lung)))
     least_mm = _THINNEST_MM + (_THINNEST_AT_HILUM_MM - _THINNEST_MM) * ramp(half.from_airways_mm, 45, 25)
+    least_mm += (1 - half.gutter) * ramp(half.height_mm, 20, 0) * max(0, half.slice_mm - 3)  # the domes' terraces
     thick = spread(joined & (radius_mm > least_mm), region, half.steps(12))
     return thick | spread(thick, region & (half.from_back_mm < 60), half.steps(20))
 

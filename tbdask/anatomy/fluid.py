@@ -11,6 +11,7 @@ WATER_HU = (-14, 27)
 _BELOW_LIVER_HU = 15
 _AORTA_MM = 12  # left of the midline
 _RECESS_MM = 100  # below the aerated lung
+_LEAST_CORE_MM3 = 8000  # where muscle meets fat, a thin sheet has the density of water too
 _MENISCUS_MM = 20
 _LEAST_MENISCUS_MM3, _LEAST_MENISCUS_SHARE = 4000, 0.03
 
@@ -22,9 +23,9 @@ def find_fluid(half: Hemithorax) -> Mask:
     at_wall = (~half.wall).cumsum(axis=1, dtype=np.int16) <= 2
     layer = watery & np.logical_and.accumulate(watery | at_wall | half.wall, axis=1)
     layer &= half.height_mm > half.height_mm[half.lung.any(axis=(1, 2))].min() - _RECESS_MM
-    beside_lung = spread(half.lung, ~half.wall, 4) & (half.from_back_mm < 40) & (half.lateral_mm > 40)
+    beside_lung = spread(half.lung, ~half.wall, 4) & (half.from_back_mm < 140) & (half.lateral_mm > 40)
     core = touched(erode(layer), beside_lung)
-    fluid = spread(core, watery, 4)
+    fluid = spread(core & (np.count_nonzero(core) * half.voxel_mm**3 > _LEAST_CORE_MM3), watery, 4)
     least = max(_LEAST_MENISCUS_MM3 / half.voxel_mm**3, _LEAST_MENISCUS_SHARE * np.count_nonzero(fluid))
     return fluid & (np.count_nonzero(fluid & _around_lung(half)) >= least)
 

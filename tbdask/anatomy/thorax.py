@@ -23,6 +23,7 @@ _REACH_MM = 80  # how far above and below the aerated lungs disease is sought
 _FINEST_MM = 2.0
 _BALL_MM = 15
 _BONE_HU = 130
+_APEX_MM2 = 6000  # of both lungs, just under their top
 _BRONCHI_MM = 50  # from the midline
 
 
@@ -38,6 +39,8 @@ class Hemithorax:
     lung: Mask
     """As far as it is known."""
     other_lung: Mask
+    mirrored_lung: Mask
+    """The other lung, reflected in the midline."""
     beyond_mm: Floats
     """The signed distance from the chest wall."""
     lateral_mm: Floats
@@ -45,7 +48,7 @@ class Hemithorax:
     height_mm: Floats
     """Above the centroid of both lungs, for each z."""
     apex_mm: float
-    """The height of the taller lung's top."""
+    """The height of the taller lung's top. Infinite if that is too broad to be an apex."""
     from_airways_mm: Floats
 
     @property
@@ -121,6 +124,11 @@ def hemithoraces(ct: Volume[np.int16], lungs: NDArray[np.uint8], both: Box) -> l
     beyond_mm[trunk] = beyond_wall_mm(cubes.voxels[trunk], body[trunk], aerated[trunk], across_mm[trunk[2]], voxel_mm)
     airways = _central_airways(air, midline, ~aerated & (np.abs(across_mm) < _BRONCHI_MM) & (height_mm > -30))
 
+    reflected = np.round(2 * midline.x - np.arange(whole.shape[2])).astype(int)
+    areas_mm2 = voxel_mm**2 * aerated.sum(axis=AXIAL)
+    top = np.flatnonzero(areas_mm2)[-1]
+    pointed = areas_mm2[max(0, top - round(5 / voxel_mm))] < _APEX_MM2
+
     halves = []
     for side in np.unique(sides[aerated]).tolist():
         lung, lateral_mm = sides == side, across_mm if side == RIGHT else -across_mm
@@ -135,10 +143,11 @@ def hemithoraces(ct: Volume[np.int16], lungs: NDArray[np.uint8], both: Box) -> l
                 hu=cubes.voxels[part].copy(),
                 lung=lung[part].copy(),
                 other_lung=aerated[part] & ~lung[part],
+                mirrored_lung=(aerated & ~lung)[part[:2]].take(reflected[part[2]], axis=2, mode="clip"),
                 beyond_mm=beyond_mm[part].copy(),
                 lateral_mm=lateral_mm[part[2]],
                 height_mm=height_mm[part[0]],
-                apex_mm=float(height_mm[aerated.any(axis=AXIAL)].max()),
+                apex_mm=float(height_mm[top, 0, 0]) if pointed else np.inf,
                 from_airways_mm=distance_mm(airways[part], (voxel_mm, voxel_mm, voxel_mm)),
             )
         )

@@ -6,14 +6,16 @@ A speck of calcium fades on a coarse grid, so its density is read from the scan'
 import numpy as np
 from scipy import ndimage
 
-from tbdask.anatomy.morphology import Slices, dilate, touched
+from tbdask.anatomy.morphology import Slices, dilate, erode, spread, touched
 from tbdask.arrays import Floats, Indices, Mask, Reals
 from tbdask.findings.lung import DENSE_HU, VOXEL_MM, Lung, voxels
+from tbdask.findings.opacities import wider_than_vessels
 from tbdask.findings.peaks import falls_hu, local_peaks, reach
 from tbdask.findings.rays import directions, sample
 
 CALCIUM_HU = 150
 
+_MASS_HU = 200  # denser than any tissue takes up contrast
 _BLUR_MM = (20, 50), (0.5, 1.0)  # by the noise in HU: it undoes a sharp kernel's grain and overshoot
 # Roundness is the least fall in density over the usual fall. Forks of vessels are rounder towards the hilum.
 _ROUND = (50, 70), (0.8, 0.72)
@@ -21,7 +23,8 @@ _ROUND_AT_PLEURA, _TUBULAR = 0.55, 0.5
 _MIN_FALL_HU = 200  # within consolidation, a short stretch of vessel can look round
 _BRIGHTEST_VESSEL_HU = 700
 _OVER_VESSELS_HU, _SPRAWLING_OVER_VESSELS_HU = 100, 220
-_COMPACT_MM, _REACH_MM = 11, 24
+_SPECK_MM, _COMPACT_MM, _REACH_MM = 3.5, 11, 24
+_SHELLS_MM, _VESSEL_TRACE_HU = (4.0, 5.0, 6.0), -520
 _MIN_LUNG_AROUND = 0.6  # a focus at the pleura must bulge into the lung, as no rib does
 _SHELL = directions(48)
 
@@ -33,15 +36,25 @@ def find_calcification(lung: Lung) -> Mask:
     # The third brightest, as a vessel may hold a clip or pass a rod of calcium.
     vessels_hu = min(_BRIGHTEST_VESSEL_HU, np.sort([0, 0, 0, *peaks_hu[deep & (roundness < _TUBULAR)]])[-3])
     rounded = (roundness > _roundest_vessel(lung, peaks)) & (usual_hu.max(axis=0) > _MIN_FALL_HU)
-    likely = (peaks_hu > CALCIUM_HU) & (rounded | (peaks_hu > vessels_hu + _OVER_VESSELS_HU))
+    likely = (peaks_hu > CALCIUM_HU) & (rounded | _isolated(lung, peaks) | (peaks_hu > vessels_hu + _OVER_VESSELS_HU))
     sure = deep & (peaks_hu > vessels_hu + _SPRAWLING_OVER_VESSELS_HU)
-    calcified = np.zeros(lung.mask.shape, bool)
-    for peak, any_shape in zip(peaks[likely], sure[likely], strict=True):
+    calcified = _masses(lung)
+    for peak, peak_hu, any_shape in zip(peaks[likely], peaks_hu[likely], sure[likely], strict=True):
         if not calcified[tuple(peak)]:
             box, focus, extent_mm = _focus(lung, peak)
-            if extent_mm <= _COMPACT_MM or (any_shape and lung.mask[box][focus].mean() > 0.7):
+            if peak_hu < _MASS_HU and extent_mm > _SPECK_MM:
+                continue  # only a speck has the excuse of partial volume
+            if extent_mm <= _COMPACT_MM * lung.scale or (any_shape and lung.mask[box][focus].mean() > 0.7):
                 calcified[box] |= focus & lung.mask[box]
     return calcified
+
+
+def _masses(lung: Lung) -> Mask:
+    """A calcified tuberculoma has a plateau, not a peak."""
+    dense = lung.mask & (lung.quiet_hu > _MASS_HU)
+    if not erode(erode(dense)).any():
+        return np.zeros_like(dense)
+    return spread(wider_than_vessels(lung, dense), lung.mask & (lung.hu > CALCIUM_HU), 4)
 
 
 def _candidates(lung: Lung) -> tuple[Indices, Floats, Mask]:
@@ -53,6 +66,12 @@ def _candidates(lung: Lung) -> tuple[Indices, Floats, Mask]:
     peaks_hu = _native_hu(lung, peaks)
     peaks, peaks_hu = peaks[peaks_hu > 0], peaks_hu[peaks_hu > 0]
     return peaks, peaks_hu, lung.depth_mm[tuple(peaks.T)] > 2 * VOXEL_MM
+
+
+def _isolated(lung: Lung, peaks: Indices) -> Mask:
+    """A speck with nothing but lung around it, however near the great vessels."""
+    shells = [sample(lung.hu, peaks[:, None] + directions(200) * reach(lung, radius_mm)) for radius_mm in _SHELLS_MM]
+    return np.asarray(np.max(shells, axis=2).min(axis=0) < _VESSEL_TRACE_HU)
 
 
 def _roundest_vessel(lung: Lung, peaks: Indices) -> Reals:
@@ -80,5 +99,8 @@ def _focus(lung: Lung, peak: Indices) -> tuple[Slices, Mask, float]:
     box = tuple(map(slice, start, peak + voxels(_REACH_MM) + 1))
     seed = np.zeros(lung.hu[box].shape, bool)
     seed[tuple(peak - start)] = True
-    focus = touched(seed | (lung.hu[box] > max(90, 0.4 * lung.hu[tuple(peak)])), seed)
+    dense = lung.hu[box] > max(90, 0.4 * lung.hu[tuple(peak)])
+    if lung.from_hilum_mm(peak) > _ROUND[0][1]:
+        dense &= lung.mask[box]  # out here it may touch a rib, but no vessel leaves the lung
+    focus = touched(seed | dense, seed)
     return box, focus, VOXEL_MM * float(np.linalg.norm(np.argwhere(focus) + start - peak, axis=1).max())

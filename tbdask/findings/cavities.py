@@ -8,7 +8,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tbdask.anatomy.morphology import Slices, bounding_box, depth_mm, dilate, distance_mm, each_piece, erode, spread
+from tbdask.anatomy.morphology import (
+    Slices,
+    bounding_box,
+    depth_mm,
+    dilate,
+    distance_mm,
+    each_piece,
+    erode,
+    spread,
+    touched,
+)
 from tbdask.arrays import Floats, Mask
 from tbdask.findings.lung import DENSE_HU, GAS_HU, SPACING_MM, TISSUE_HU, VOXEL_ML, VOXEL_MM, Lung, voxels
 from tbdask.findings.rays import directions, sample
@@ -19,6 +29,7 @@ MIN_WALL_MM = 1.5  # a bulla's is 1 mm or less
 _LEVELS_HU = (-500, -700, -830)  # the fainter a wall, the lower the level at which it closes
 _BRONCHUS_RADIUS_MM = (35, 55, 90), (6.0, 4.0, 3.0)  # the widest to expect, by distance from the hilum
 _DILATED_RADIUS_MM = 7.0
+_LUMEN_HU = -250  # even a narrow bronchus is darker
 _MAX_BALLS = 12  # its volume over that of the largest ball in it: lung, threaded with vessels, has far more
 _MIN_FREE_SHARE = 0.15  # of the wall that is not the pleura
 _MAX_WALL_MM = 21.0
@@ -51,7 +62,7 @@ def _pockets(lung: Lung, level_hu: float) -> Iterator[tuple[Slices, Mask]]:
     """Gas that lies apart from the rest. Erosion cuts a draining bronchus, and pinholes in a wall."""
     most = 0.5 * np.count_nonzero(lung.mask)
     for box, core in each_piece(erode(lung.hu < level_hu), margin=voxels(_MAX_WALL_MM), least=3):
-        if np.count_nonzero(core) < most and lung.mask[box][core].mean() > 0.9 and _is_gas(lung, lung.hu[box][core]):
+        if np.count_nonzero(core) < most and lung.mask[box][core].mean() > 0.6 and _is_gas(lung, lung.hu[box][core]):
             yield box, spread(dilate(core), lung.hu[box] < level_hu, 1)
 
 
@@ -85,6 +96,8 @@ def _examine(lung: Lung, box: Slices, pocket: Mask) -> Cavity | None:
 
 def _is_airway(lung: Lung, box: Slices, pocket: Mask, radius_mm: float, closed: float) -> bool:
     """A tube; or no wider than a bronchus there, and either long, open at an end, or in the hilum itself."""
+    if not (touched(lung.hu[box] < _LUMEN_HU, pocket) & ~dilate(dilate(dilate(pocket)))).any():
+        return False  # it leads nowhere
     places = np.argwhere(pocket)
     from_hilum_mm = float(lung.from_hilum_mm(places.mean(axis=0) + [axis.start for axis in box]))
     _, width, length = np.sqrt(np.linalg.eigvalsh(np.cov(places.T)))

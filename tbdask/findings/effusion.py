@@ -19,7 +19,8 @@ _MIN_CORE_ML = 2
 _BASE_MM = 35
 _RIPPLE_MM = 1.0
 _MIN_LEVEL_SHARE, _MIN_LEVEL_MM2 = 0.35, 1200
-_SLACK_MM = 4
+_MIN_DEPTH_MM = 9  # the chest wall can pass for a thinner layer
+_SLACK_MM, _WALLED_SLACK_MM = 4, 15
 
 
 def find_effusion(lung: Lung) -> Mask:
@@ -70,10 +71,12 @@ def _fluid(hu: Floats, mask: Mask, piece: Mask, core: Mask, scale: float, denses
     sure = piece & core & level[:, None]
     if np.count_nonzero(level) < least or not sure.any() or np.median(hu[sure]) > densest_hu:
         return np.zeros_like(piece)
-    under_sheet = rows <= _sheet(top, level)[:, None] + voxels(_SLACK_MM)
+    if VOXEL_MM * np.percentile(piece.sum(axis=1)[level], 75) < _MIN_DEPTH_MM * scale:
+        return np.zeros_like(piece)
+    over_sheet_mm = VOXEL_MM * (rows - _sheet(top, level)[:, None])
     # Where the layer ends on the diaphragm or the chest wall it has no surface, and only its density tells.
     walled_in = ~free[:, None] & (np.abs(quiet_hu - np.median(hu[sure])) < _COLLAPSED_HU / 2)
-    return touched(piece & (level[:, None] | under_sheet | walled_in), sure)
+    return touched(piece & (level[:, None] | (over_sheet_mm <= np.where(walled_in, _WALLED_SLACK_MM, _SLACK_MM))), sure)
 
 
 def _smooth_columns(top: Floats, free: Mask) -> Mask:

@@ -12,24 +12,32 @@ _VESSEL_RADIUS_MM = (30, 50, 80), (9.0, 6.5, 4.5)  # the widest to expect, by di
 _VESSEL_HU = -260
 _HAZE_HU = 80  # over normal lung at the same height above the table
 _CORE_MAJORITY, _HALO_MAJORITY = 0.25, 0.15
-_NORMAL_HU = (-865, -720)
+_DARKEST_NORMAL_HU, _DENSEST_NORMAL_HU = -865, (-820, -720)
+_GRADIENT_HU = 60  # how much denser than the clearer lung normal lung gets
 _DEPENDENT_MM = 20
 
 
 def find_consolidation(lung: Lung, free: Mask) -> Mask:
-    """Solid tissue that is wider than a vessel could be in its place, with the dense lung at its edge."""
-    radius_mm = distance_mm(~(free & (lung.quiet_hu > _SOLID_HU)), SPACING_MM)
+    """Solid tissue that is wider than a vessel, with the dense lung at its edge."""
+    return spread(wider_than_vessels(lung, free & (lung.quiet_hu > _SOLID_HU)), free & (lung.hu > DENSE_HU), voxels(6))
+
+
+def wider_than_vessels(lung: Lung, dense: Mask) -> Mask:
+    """The inner parts of the pieces that are somewhere wider than a vessel could be in that place."""
+    radius_mm = distance_mm(~dense, SPACING_MM)
     wide = radius_mm > 3
     widest_mm = np.interp(lung.from_hilum_mm(np.argwhere(wide)), *_VESSEL_RADIUS_MM)
     cores = np.zeros(wide.shape, bool)
     cores[wide] = radius_mm[wide] > widest_mm * lung.scale**0.5
-    return spread(touched(wide, cores), free & (lung.hu > DENSE_HU), voxels(8))
+    return touched(wide, cores)
 
 
-def find_ground_glass(lung: Lung, free: Mask, consolidation: Mask) -> Mask:
+def find_ground_glass(lung: Lung, free: Mask, consolidation: Mask, clearest_hu: float) -> Mask:
     """Patches and halos where the lung between the vessels is denser than it should be."""
     darkest_hu = erode(lung.quiet_hu)
-    haze = _majority(darkest_hu > _expected_hu(lung, dilate(darkest_hu)) + _HAZE_HU, _parenchyma(lung, free))
+    densest_hu = np.clip(clearest_hu + _GRADIENT_HU, *_DENSEST_NORMAL_HU)
+    expected_hu = _expected_hu(lung, dilate(darkest_hu)).clip(_DARKEST_NORMAL_HU, densest_hu)
+    haze = _majority(darkest_hu > expected_hu + _HAZE_HU, _parenchyma(lung, free))
     cores = erode(haze) > _CORE_MAJORITY
     halos = spread(consolidation, lung.mask, voxels(8)) & (haze > _HALO_MAJORITY)
     hazy = free & (haze > 0.01)
@@ -56,10 +64,10 @@ def _expected_hu(lung: Lung, between_hu: Floats) -> Floats:
     sizes = inner.sum(axis=(0, 2))
     levels = rows[sizes > 0.2 * sizes.max()]
     if len(levels) < 2:
-        return np.full((1, 1), _NORMAL_HU[1], np.float32)
+        return np.zeros((1, 1), np.float32)
     clear_hu = [np.percentile(between_hu[::3, row, ::3][inner[:, row]], 35) for row in levels]
     line = np.polyval(np.polyfit(levels, clear_hu, 1), rows)
-    return np.asarray(line.clip(*_NORMAL_HU)[:, None], np.float32)
+    return np.asarray(line[:, None], np.float32)
 
 
 def _dependent(lung: Lung) -> Mask:

@@ -55,6 +55,8 @@ class Side:
     effusion_ml: float
     volume_loss: bool
     """It is far smaller than the other lung: collapsed, compressed, resected or opaque in part."""
+    free_air_ml: float = 0.0
+    """A pneumothorax or a giant bulla. It is no part of `lung_ml`."""
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ _MIN_SIZE_RATIO = 0.6  # of the volume that the other lung suggests
 _MIN_AERATED_SHARE = 0.01  # of both lungs
 _LISTED_ML: dict[Kind, float] = {"consolidation": 0.3, "ground_glass": 1.0, "effusion": 1.0, "calcification": 0.0}
 _DIFFUSE_HU = -700
+_BASES_APART_MM = 45
 _CALIPERS = directions(200)
 
 
@@ -36,6 +37,7 @@ class Reading:
     tissue: NDArray[np.uint8]
     cavities: list[Cavity]
     nodules: Indices
+    free_air_ml: float
 
     @cached_property
     def by_slice(self) -> Indices:
@@ -44,28 +46,32 @@ class Reading:
         return np.array([np.bincount(tissue[mask], minlength=len(Tissue) + 1) for tissue, mask in slices])
 
     @cached_property
+    def base_mm(self) -> float:
+        """The height under which a twentieth of the lung and its effusion lie."""
+        below = self.by_slice.sum(axis=1).cumsum()
+        return self.lung.grid.origin_mm[0] + VOXEL_MM * int(np.searchsorted(below, 0.05 * below[-1]))
+
+    @cached_property
     def zones(self) -> NDArray[np.str_]:
         """Each slice's zone."""
-        held = np.flatnonzero(self.by_slice.any(axis=1))
+        lung = self.by_slice.sum(axis=1) - self.by_slice[:, Tissue.EFFUSION]
+        held = np.flatnonzero(lung >= 0.01 * lung.max())
         thirds = 3 * (held[-1] + 0.5 - np.arange(len(self.tissue))) // (held[-1] + 1 - held[0])
         return np.asarray(np.take(ZONES, thirds.clip(0, 2).astype(int)))
 
 
 def summarise(readings: Sequence[Reading]) -> Measurements:
     total = sum(int(reading.by_slice.sum()) for reading in readings)
-    readings = [one for one in readings if one.lung.mask.sum() >= _MIN_AERATED_SHARE * total]
+    readings = [one for one in readings if one.by_slice.sum() >= _MIN_AERATED_SHARE * total or one.free_air_ml]
     kinds = get_args(Kind)
     lesions = sorted(
         (lesion for reading in readings for lesion in _lesions(reading)),
         key=lambda lesion: (kinds.index(lesion.kind), -lesion.volume_ml),
     )
     sides = {reading.lung.side: _side(reading, lesions) for reading in readings}
-    # The larger lung tells what both would hold.
-    both_ml = max(VOXEL_ML, *(side.whole.lung_ml / _SHARE_OF_BOTH[key] for key, side in sides.items()))
-    for key, side in sides.items():
-        if (kept := side.whole.lung_ml / (_MIN_SIZE_RATIO * _SHARE_OF_BOTH[key] * both_ml)) < 1:
-            zones = {zone: _with_loss(burden, kept) for zone, burden in side.zones.items()}
-            sides[key] = Side(_with_loss(side.whole, kept), zones, side.effusion_ml, volume_loss=True)
+    # The larger side tells what both would hold.
+    both_ml = max((s.whole.lung_ml + s.effusion_ml + s.free_air_ml) / _SHARE_OF_BOTH[key] for key, s in sides.items())
+    sides = {key: _with_loss(side, _SHARE_OF_BOTH[key] * both_ml) for key, side in sides.items()}
     return Measurements(sides, tuple(lesions), _timika(sides, both_ml), tuple(_flags(readings, sides)))
 
 
@@ -76,7 +82,7 @@ def _side(reading: Reading, lesions: Sequence[Lesion]) -> Side:
         for zone in ZONES
     }
     effusion_ml = VOXEL_ML * float(reading.by_slice[:, Tissue.EFFUSION].sum())
-    return Side(_burden(reading.by_slice, own), zones, effusion_ml, volume_loss=False)
+    return Side(_burden(reading.by_slice, own), zones, effusion_ml, volume_loss=False, free_air_ml=reading.free_air_ml)
 
 
 def _burden(by_slice: Indices, cavities: Sequence[Lesion]) -> Burden:
@@ -96,9 +102,12 @@ def _burden(by_slice: Indices, cavities: Sequence[Lesion]) -> Burden:
     )
 
 
-def _with_loss(burden: Burden, kept: float) -> Burden:
+def _with_loss(side: Side, expected_ml: float) -> Side:
     """What a lung lacks of the smallest normal size counts as involved."""
-    return replace(burden, involved_pct=100 - kept * (100 - burden.involved_pct))
+    if (kept := side.whole.lung_ml / (_MIN_SIZE_RATIO * expected_ml)) >= 1:
+        return side
+    whole = replace(side.whole, involved_pct=100 - kept * (100 - side.whole.involved_pct))
+    return replace(side, whole=whole, volume_loss=True)
 
 
 def _timika(sides: dict[int, Side], both_ml: float) -> float:
@@ -118,6 +127,12 @@ def _flags(readings: Sequence[Reading], sides: dict[int, Side]) -> Iterator[str]
             yield f"no aerated {name} lung found"
         elif sides[key].volume_loss:
             yield f"{name} lung has lost volume"
+        if key in sides and sides[key].free_air_ml:
+            yield f"{name} pneumothorax or giant bulla"
+    if len(readings) == 2:
+        low, high = sorted(readings, key=lambda reading: reading.base_mm)
+        if high.base_mm - low.base_mm > _BASES_APART_MM * high.lung.scale:
+            yield f"{SIDE_NAMES[high.lung.side]} base is high: a raised diaphragm or an opaque lobe"
     if all(reading.lung.normal_hu > _DIFFUSE_HU for reading in readings):
         yield "dense lungs: expiration or diffuse disease"
 

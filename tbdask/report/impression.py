@@ -35,6 +35,8 @@ def _lost_lung(measurements: Measurements) -> Iterator[str]:
         if name not in lungs:
             yield f"No aerated lung found on the {name}: it may be opaque, collapsed or resected."
     for name, lung in lungs.items():
+        if lung.free_air_ml:
+            yield f"Pneumothorax or giant bulla on the {name}, of {spoken_size(lung.free_air_ml, 'mL')}."
         if lung.volume_loss:
             yield f"Volume loss of the {name} lung, part of which may be collapsed, opaque or resected."
         elif is_compressed(lung):
@@ -68,7 +70,7 @@ def _involvement(measurements: Measurements) -> tuple[list[str], list[str]]:
     involved, quiet = [], {}
     for side, lung in sorted(measurements.sides.items(), key=lambda item: (-item[1].whole.diseased_pct, item[0])):
         name, focus = SIDE_NAMES[side], _focus(measurements, side)
-        already_named = lung.volume_loss or is_compressed(lung) or lung.whole.cavity_count
+        already_named = lung.volume_loss or is_compressed(lung) or lung.free_air_ml or lung.whole.cavity_count
         if lung.whole.diseased_pct >= TRIVIAL_PCT:
             involved.append(_extent(name, lung) + _largest_solid(measurements, side))
         elif focus and already_named:

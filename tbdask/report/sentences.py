@@ -83,6 +83,8 @@ def _lung(measurements: Measurements, side: int) -> Iterator[str]:
         yield "No aerated lung found. It may be opaque, collapsed or resected, and nothing on this side was measured."
         return
     yield _extent(lung)
+    if lung.free_air_ml:
+        yield f"Beside it, {spoken_size(lung.free_air_ml, 'mL')} of air holds no vessels."
     slight, absent = [], []
     for kind, pct in shares_pct(lung.whole).items():
         lesions = lesions_of(measurements, side, kind)
@@ -114,11 +116,14 @@ def _extent(lung: Side) -> str:
         loss = (
             f"There is volume loss: only {volume} of lung was found, and the rest may be collapsed, opaque or resected."
         )
-        return f"{loss} Of what was found, {involved}." if pct >= TRIVIAL_PCT else loss
+        total = f"With the lost lung, {spoken_share(lung.whole.involved_pct)} is involved."
+        return f"{loss} Of what was found, {involved}. {total}" if pct >= TRIVIAL_PCT else loss
     opening = f"The lung {'is compressed by the effusion to' if is_compressed(lung) else 'measures'} {volume}"
     if pct > 0:
         return f"{opening}, of which {involved}."
-    is_clear = lung.whole.calcification_mm3 == 0 and not lung.whole.cavity_count and not is_compressed(lung)
+    is_clear = lung.whole.calcification_mm3 == 0 and not (
+        lung.whole.cavity_count or is_compressed(lung) or lung.free_air_ml
+    )
     return f"{opening}{' and is clear' if is_clear else ''}."
 
 

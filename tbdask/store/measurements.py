@@ -24,18 +24,20 @@ class _Column(NamedTuple):
         return "_".join(filter(None, (self.measure, self.zone, SIDE_NAMES[self.side])))
 
     def value(self, measurements: Measurements) -> float | None:
-        """None for a side where no aerated lung was found. Zero would read as healthy."""
+        """None for a side with no aerated lung, and for a share of 0 in what is left of one. Zero reads as healthy."""
         if not (side := measurements.sides.get(self.side)):
             return None
         burden = side.zones[self.zone] if self.zone else side.whole
         value: float = getattr(burden if self.measure in _BURDEN else side, self.measure)
+        if side.volume_loss and self.measure == "involved_pct" and not value:
+            return None
         return round(value, _DECIMALS) if isinstance(value, float) else int(value)
 
 
 _COLUMNS = (
     *(
         _Column(name, None, side)
-        for name in dict.fromkeys((*_FIRST, *_BURDEN, "volume_loss"))
+        for name in dict.fromkeys((*_FIRST, *_BURDEN, "volume_loss", "free_air_ml"))
         for side in (LEFT, RIGHT)
     ),
     *(_Column(name, zone, side) for name in _BURDEN for zone in ZONES for side in (LEFT, RIGHT)),

@@ -28,7 +28,9 @@ def strays_ml(lungs, host):
         Lesion("consolidation", RIGHT, volume_ml=250, placement="apical"),
         Lesion("consolidation", LEFT, volume_ml=150, placement="costal"),
         Lesion("cavity", LEFT, size_mm=50, wall_mm=10, placement="costal"),
+        Lesion("cavity", RIGHT, size_mm=75, wall_mm=4, placement="apical"),
         Lesion("effusion", RIGHT, volume_ml=500),
+        Lesion("effusion", LEFT, volume_ml=1300),
     ],
     ids=lambda lesion: f"{lesion.placement} {lesion.kind}",
 )
@@ -40,6 +42,16 @@ def test_disease_against_the_pleura_is_recovered(host, lesion):
     assert np.mean(lungs[ill.labels > 0] == lesion.side) > 0.88
     assert np.array_equal(lungs[aerated > 0], aerated[aerated > 0])
     assert strays_ml(lungs, host) < 25
+
+
+@pytest.mark.parametrize("side", [RIGHT, LEFT])
+def test_a_lower_lobe_behind_a_smooth_fissure_is_recovered(host, side):
+    z, y, _ = np.indices(host.lungs.shape, sparse=True)
+    slant_mm = np.broadcast_to(3 * z + 2.6 * y, host.lungs.shape)
+    lobe = (host.lungs == side) & (slant_mm < np.quantile(slant_mm[host.lungs == side], 0.25))
+    solid = ndimage.binary_dilation(lobe) & (lobe | (host.lungs == 0) & (host.ct.voxels < -150))
+    lungs = segment_lungs(Volume(np.where(solid, np.int16(40), host.ct.voxels), host.ct.grid))
+    assert np.mean(lungs[lobe] == side) > 0.7
 
 
 @pytest.mark.parametrize("fat_hu", [-100, 30], ids=["with fat", "wasted"])

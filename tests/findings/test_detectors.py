@@ -96,6 +96,11 @@ def test_calcium_is_told_from_contrast_and_from_a_soft_nodule():
     assert focus.volume_ml == pytest.approx(ball_ml(8), rel=0.5)
 
 
+def test_a_calcified_tuberculoma_is_measured_whole():
+    (focus,) = of_kind(measure((ball(28), 450)), "calcification")
+    assert focus.volume_ml == pytest.approx(ball_ml(28), rel=0.2)
+
+
 @pytest.mark.parametrize("collapse_mm", [0, 12], ids=["bare", "under collapsed lung"])
 def test_a_level_layer_is_an_effusion(collapse_mm):
     fluid = (LUNGS > 0) & (FROM_BACK_MM < 24)

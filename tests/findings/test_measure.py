@@ -1,5 +1,6 @@
 """From a CT alone to its measurements."""
 
+import re
 from dataclasses import astuple, replace
 
 import nibabel
@@ -16,6 +17,7 @@ from tbdask.findings.results import Tissue
 from tbdask.inputs.masks import read_mask
 from tbdask.inputs.scans import read_scan
 from tbdask.phantom import draw_lesions, implant_lesions, simulate_chest
+from tbdask.report.impression import impression
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +91,37 @@ def test_a_lung_that_fluid_has_crushed_is_never_clear(chest):
     lung = measure_findings(Volume(ct.voxels - np.int16(25) * fluid, ct.grid), chest.lungs).measurements.sides[LEFT]
     assert lung.effusion_ml > lung.whole.lung_ml
     assert lung.volume_loss
-    assert min(zone.involved_pct for zone in lung.zones.values()) > 40
+    assert lung.whole.involved_pct > 40
+
+
+def test_a_pneumothorax_is_neither_lung_nor_clear(chest):
+    rows = np.flatnonzero((chest.lungs == RIGHT).any(axis=(0, 2)))
+    air = (chest.lungs == RIGHT) & (np.arange(chest.lungs.shape[1]) > np.quantile(rows, 0.55))[:, None]
+    found = read(Volume(np.where(air, np.int16(-1000), chest.ct.voxels), chest.ct.grid))
+    assert found.sides[RIGHT].free_air_ml == pytest.approx(air.sum() * chest.ct.grid.voxel_ml, rel=0.15)
+    assert found.sides[LEFT].free_air_ml == 0
+    assert "right pneumothorax or giant bulla" in found.flags
+    assert not re.search("(right lung is|lungs are) (nearly )?clear", " ".join(impression(found)))
+
+
+def test_emphysema_is_no_pneumothorax(chest):
+    hu = chest.ct.voxels
+    found = measure_findings(Volume(np.where(hu < -750, hu - 130, hu).clip(-1024), chest.ct.grid), chest.lungs)
+    assert found.measurements.flags == ()
+
+
+def test_a_haze_through_one_whole_lung_is_judged_by_the_other(chest):
+    hazy = np.where(chest.lungs == RIGHT, np.maximum(chest.ct.voxels, -690), chest.ct.voxels)
+    sides = measure_findings(Volume(hazy, chest.ct.grid), chest.lungs).measurements.sides
+    assert sides[RIGHT].whole.ground_glass_pct > 70
+    assert sides[LEFT].whole.ground_glass_pct < 1
+
+
+def test_a_high_base_is_flagged(chest):
+    lungs = chest.lungs.copy()
+    low = lungs[: np.flatnonzero(lungs.any(axis=(1, 2)))[18]]
+    low[low == RIGHT] = 0
+    assert any(flag.startswith("right base is high") for flag in measure_findings(chest.ct, lungs).measurements.flags)
 
 
 @pytest.mark.parametrize("part", [np.s_[30:31], np.s_[30:32, 50:52, 100:102], np.s_[:, 50:51]])

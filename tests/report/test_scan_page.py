@@ -55,7 +55,7 @@ def test_every_part_is_there_and_every_picture_decodes(report):
         "#lesions": "Right upper zone",
         "#graph": "300 regions",
         "#predictions": "Out-of-fold",
-        "#not-assessed": "Miliary disease, pneumothorax, fluid-filled cavities",
+        "#not-assessed": "Miliary disease, a small pneumothorax, fluid-filled cavities",
     }.items():
         assert text in report.inner_text(part)
     assert cells(report, "#predictions tr") == [["Cavity", "", "0.25"]]
