@@ -2,10 +2,17 @@
 
 import numpy as np
 
+from tbdask.anatomy.morphology import dilate
 from tbdask.arrays import Floats, Mask
 from tbdask.compiled import kernel
 
 _STEP = 1 / np.sqrt(12)  # the largest that converges in three dimensions
+
+
+def area(mask: Mask) -> Floats:
+    """The area, in voxel faces, of the mask's surface against each voxel outside it."""
+    axes = np.sum([dilate(mask, (axis,)) for axis in range(3)], axis=0, dtype=np.uint8)
+    return np.asarray(np.sqrt(axes, dtype=np.float32) * ~mask)
 
 
 def best_region(gain: Floats, open_: Mask, rounds: int = 200) -> Mask:

@@ -11,12 +11,13 @@ from tbdask.anatomy.air import AERATED_HU, Air, find_air
 from tbdask.anatomy.airways import find_airways
 from tbdask.anatomy.box import Box
 from tbdask.anatomy.coarse import around, chest_scale, cubic_voxels
-from tbdask.anatomy.filters import local_mean, ramp
+from tbdask.anatomy.filters import local_mean, ramp, smooth
 from tbdask.anatomy.grid import RIGHT, Grid, Vector, Volume
 from tbdask.anatomy.morphology import AXIAL, REDUCED_MM, bounding_box, close, dilate, distance_mm, touched
 from tbdask.anatomy.resample import Resampler
 from tbdask.anatomy.ribs import beyond_wall_mm
 from tbdask.anatomy.sides import Midline
+from tbdask.anatomy.surface import area
 from tbdask.arrays import Floats, Mask
 
 _REACH_MM = 80  # how far above and below the aerated lungs disease is sought
@@ -85,6 +86,12 @@ class Hemithorax:
     def dents(self) -> Mask:
         """What a ball, rolled over the outside of the lung, cannot enter."""
         return close(self.lung, _BALL_MM, self.spacing_mm) & ~self.lung
+
+    @cached_property
+    def roughness_mm(self) -> Floats:
+        """The mean depth of the dents nearby, less the usual depth: thick slices leave steps everywhere."""
+        dent_mm = self.voxel_mm * smooth(self.dents, 2.5) / (smooth(area(self.lung), 2.5) + 1e-3)
+        return np.asarray(dent_mm - np.median(dent_mm[dilate(self.lung) & ~self.lung]))
 
     @cached_property
     def inlet(self) -> Floats:

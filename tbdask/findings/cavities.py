@@ -95,15 +95,16 @@ def _examine(lung: Lung, box: Slices, pocket: Mask) -> Cavity | None:
 
 
 def _is_airway(lung: Lung, box: Slices, pocket: Mask, radius_mm: float, closed: float) -> bool:
-    """A tube; or no wider than a bronchus there, and either long, open at an end, or in the hilum itself."""
-    if not (touched(lung.hu[box] < _LUMEN_HU, pocket) & ~dilate(dilate(dilate(pocket)))).any():
-        return False  # it leads nowhere
+    """A tube. Or a pocket that leads on, is no wider than a bronchus there, and is long, open or in the hilum."""
     places = np.argwhere(pocket)
-    from_hilum_mm = float(lung.from_hilum_mm(places.mean(axis=0) + [axis.start for axis in box]))
     _, width, length = np.sqrt(np.linalg.eigvalsh(np.cov(places.T)))
-    if radius_mm > lung.scale * np.interp(from_hilum_mm, *_BRONCHUS_RADIUS_MM) + VOXEL_MM:
-        return bool(length > 3.5 * width and radius_mm < _DILATED_RADIUS_MM)
-    return bool(length > 1.7 * width or closed < 0.97 or from_hilum_mm < _BRONCHUS_RADIUS_MM[0][0])
+    if length > 3.5 * width and radius_mm < _DILATED_RADIUS_MM:
+        return True
+    from_hilum_mm = float(lung.from_hilum_mm(places.mean(axis=0) + [axis.start for axis in box]))
+    narrow = radius_mm <= lung.scale * np.interp(from_hilum_mm, *_BRONCHUS_RADIUS_MM) + VOXEL_MM
+    if narrow and (length > 1.7 * width or closed < 0.97 or from_hilum_mm < _BRONCHUS_RADIUS_MM[0][0]):
+        return bool((touched(lung.hu[box] < _LUMEN_HU, pocket) & ~dilate(dilate(dilate(pocket)))).any())
+    return False
 
 
 def _ball_ml(diameter_mm: float) -> float:

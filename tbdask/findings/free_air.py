@@ -18,4 +18,4 @@ def find_free_air(lung: Lung, free: Mask, normal_hu: float) -> Mask:
         for box, core in each_piece(erode(erode(empty)), margin=voxels(12), least=round(10 / VOXEL_ML)):
             whole = spread(dilate(core), free[box] & (lung.quiet_hu[box] < _EDGE_HU), voxels(9))
             air[box] |= whole & (VOXEL_ML * np.count_nonzero(whole) > _MIN_ML * lung.scale**3)
-    return free & dilate(air)
+    return np.asarray(free & dilate(air))

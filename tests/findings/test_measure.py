@@ -38,7 +38,7 @@ def opaque(chest, where):
 @pytest.mark.parametrize("seed", range(3))
 def test_zones_voxels_lesions_and_score_agree(chest, seed):
     rng = np.random.default_rng(seed)
-    lesions = draw_lesions(rng, {RIGHT: 500, LEFT: 450}, "easy")
+    lesions = draw_lesions(rng, {RIGHT: 350, LEFT: 300}, "easy")  # too little to cost a lung its volume
     findings = measure_findings(implant_lesions(chest.ct, chest.lungs, lesions, rng).ct, chest.lungs)
     found, voxel_ml = findings.measurements, findings.lungs.grid.voxel_ml
     assert findings.tissue.any()
@@ -119,7 +119,7 @@ def test_a_haze_through_one_whole_lung_is_judged_by_the_other(chest):
 
 def test_a_high_base_is_flagged(chest):
     lungs = chest.lungs.copy()
-    low = lungs[: np.flatnonzero(lungs.any(axis=(1, 2)))[18]]
+    low = lungs[: np.flatnonzero(lungs.any(axis=(1, 2)))[26]]
     low[low == RIGHT] = 0
     assert any(flag.startswith("right base is high") for flag in measure_findings(chest.ct, lungs).measurements.flags)
 

@@ -79,7 +79,7 @@ def test_measurements_start_with_the_fixed_columns_and_a_lost_lung_is_empty(meas
     fixed = "lung_ml", "involved_pct", "cavity_count", "cavity_ml", "effusion_ml", "calcification_mm3"
     assert list(sick)[:13] == ["scan", *(f"{name}_{side}" for name in fixed for side in ("left", "right"))]
     assert {cell for name, cell in one.items() if name.endswith("_right")} == {""}
-    assert float(sick["consolidation_pct_middle_left"]) > 1 + float(sick["consolidation_pct_middle_right"])
+    assert float(sick["consolidation_pct_left"]) > 1 + float(sick["consolidation_pct_right"])
     results = tbdask.open(measured / "out")
     written = pd.read_csv(measured / "out" / "measurements.csv")
     pd.testing.assert_frame_equal(results.measurements, written, check_dtype=False)
