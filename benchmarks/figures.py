@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from tbdask.findings.calcification import CALCIUM_HU
 from tbdask.phantom.lesions import ball_ml
 
 CAVITY_MM, EFFUSION_ML, TRACE_ML = 10, 100, 20
@@ -16,7 +15,7 @@ _COMPARISONS = {">=": operator.ge, "<=": operator.le, "<": operator.lt}
 _COLUMNS = [
     "kind", "placement", "within_ml", "fluid_share", "bronchi", "wall_mm", "air_mm", "air_ml", "found_air_ml",
     "solid_ml", "solid_in_mask_ml", "true_involved_pct", "involved_pct", "true_effusion_ml", "effusion_ml", "calcified",
-    "calcification_mm3", "calcium_peak_hu",
+    "calcification_mm3",
 ]  # fmt: skip
 
 
@@ -47,7 +46,6 @@ def with_all_columns(rows: pd.DataFrame) -> pd.DataFrame:
 def case_figures(rows: pd.DataFrame) -> list[Figure]:
     cases, sides = rows[rows.row == "case"], rows[rows.row == "side"]
     clear = sides[sides.clear.astype(bool)]
-    visible = clear[~clear.calcified.astype(bool) | (clear.calcium_peak_hu >= CALCIUM_HU)]
     return [
         Figure("Scans refused", (cases.error != "").sum(), len(cases), "<=", 0),
         *_masks(sides),
@@ -56,8 +54,7 @@ def case_figures(rows: pd.DataFrame) -> list[Figure]:
         *_effusions(clear),
         _of("Involved: mean error (points)", (clear.involved_pct - clear.true_involved_pct).abs(), "mean", "<=", 3),
         _of("Involved: bias (points)", clear.involved_pct - clear.true_involved_pct, "mean"),
-        Figure("Calcification: AUC", _auc(clear), len(clear), ">=", 0.95),
-        Figure(f"  where it reaches {CALCIUM_HU} HU", _auc(visible), len(visible)),
+        _calcification(clear),
         _of("CPU per scan (s)", cases.cpu_s, "mean"),
     ]
 
@@ -99,9 +96,10 @@ def _effusions(clear: pd.DataFrame) -> Iterator[Figure]:
     yield _of("No effusion: mean reported (mL)", dry.effusion_ml, "mean")
 
 
-def _auc(clear: pd.DataFrame) -> float:
+def _calcification(clear: pd.DataFrame) -> Figure:
     calcified = clear.calcified.astype(bool)
-    return roc_auc_score(calcified, clear.calcification_mm3) if calcified.nunique() == 2 else np.nan
+    auc = roc_auc_score(calcified, clear.calcification_mm3) if calcified.nunique() == 2 else np.nan
+    return Figure("Calcification: AUC", auc, len(clear), ">=", 0.95)
 
 
 def _of(name: str, values: pd.Series, statistic: str, comparison: str = "", target: float = np.nan) -> Figure:

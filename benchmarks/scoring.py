@@ -10,7 +10,7 @@ import numpy as np
 from implants import Case, Host, case, difficulty, scanner, untouched
 from numpy.typing import NDArray
 
-from tbdask.anatomy.grid import AIR_HU, LEFT, RIGHT, SIDE_NAMES, Grid, Volume
+from tbdask.anatomy.grid import LEFT, RIGHT, SIDE_NAMES, Grid, Volume
 from tbdask.anatomy.lungs import segment_lungs
 from tbdask.errors import ScanError
 from tbdask.findings.measure import measure_findings
@@ -79,7 +79,6 @@ def _true_burden(made: Case, side: int, lung: NDArray[np.bool_]) -> Row:
         "true_ground_glass_pct": 100 * tissue_ml[Tissue.GROUND_GLASS] / lung_ml,
         "true_effusion_ml": tissue_ml[Tissue.EFFUSION],
         "true_calcification_mm3": 1000 * tissue_ml[Tissue.CALCIFICATION],
-        "calcium_peak_hu": int(made.ct.voxels[lung & (made.truth.tissue == Tissue.CALCIFICATION)].max(initial=AIR_HU)),
         "calcified": any(truth.kind == "calcification" and truth.side == side for truth in made.truth.lesions),
     }
 

@@ -19,7 +19,8 @@ _MASS_HU = 200  # denser than any tissue takes up contrast
 _BLUR_MM = (20, 50), (0.5, 1.0)  # by the noise in HU: it undoes a sharp kernel's grain and overshoot
 # Roundness is the least fall in density over the usual fall. Forks of vessels are rounder towards the hilum.
 _ROUND = (50, 70), (0.8, 0.72)
-_ROUND_AT_PLEURA, _TUBULAR = 0.55, 0.5
+_ROUND_AT_PLEURA, _ROUND_IF_PLUMP, _TUBULAR = 0.55, 0.6, 0.5
+_PLUMP_MM3 = 60
 _MIN_FALL_HU = 200  # within consolidation, a short stretch of vessel can look round
 _BRIGHTEST_VESSEL_HU = 700
 _OVER_VESSELS_HU, _SPRAWLING_OVER_VESSELS_HU = 100, 220
@@ -38,14 +39,17 @@ def find_calcification(lung: Lung) -> Mask:
     rounded = (roundness > _roundest_vessel(lung, peaks)) & (usual_hu.max(axis=0) > _MIN_FALL_HU)
     likely = (peaks_hu > CALCIUM_HU) & (rounded | _isolated(lung, peaks) | (peaks_hu > vessels_hu + _OVER_VESSELS_HU))
     sure = deep & (peaks_hu > vessels_hu + _SPRAWLING_OVER_VESSELS_HU)
+    possible = likely | (peaks_hu > _MASS_HU) & (roundness > _ROUND_IF_PLUMP) & (usual_hu.max(axis=0) > _MIN_FALL_HU)
     calcified = _masses(lung)
-    for peak, peak_hu, any_shape in zip(peaks[likely], peaks_hu[likely], sure[likely], strict=True):
-        if not calcified[tuple(peak)]:
-            box, focus, extent_mm = _focus(lung, peak)
-            if peak_hu < _MASS_HU and extent_mm > _SPECK_MM:
-                continue  # only a speck has the excuse of partial volume
-            if extent_mm <= _COMPACT_MM * lung.scale or (any_shape and lung.mask[box][focus].mean() > 0.7):
-                calcified[box] |= focus & lung.mask[box]
+    for index in np.flatnonzero(possible):
+        box, focus, extent_mm = _focus(lung, peaks[index])
+        if peaks_hu[index] < _MASS_HU:  # only a speck has the excuse of partial volume
+            compact = extent_mm <= _SPECK_MM
+        else:
+            plump = np.count_nonzero(focus) * VOXEL_MM**3 > max(_PLUMP_MM3, 0.8 * extent_mm**3)
+            compact = extent_mm <= _COMPACT_MM * lung.scale and bool(likely[index] or plump)
+        if compact or (sure[index] and lung.mask[box][focus].mean() > 0.7):
+            calcified[box] |= focus & lung.mask[box]
     return calcified
 
 

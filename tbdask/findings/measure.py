@@ -64,4 +64,4 @@ def _read(lung: Lung, normal_hu: list[float]) -> Reading:
     hazy = find_ground_glass(lung, lung.mask & (tissue == 0), tissue == Tissue.CONSOLIDATION, min(normal_hu))
     tissue[hazy] = Tissue.GROUND_GLASS
     tissue[find_calcification(lung)] = Tissue.CALCIFICATION
-    return Reading(lung, tissue, cavities, peaks, VOXEL_ML * np.count_nonzero(free_air))
+    return Reading(lung, tissue, cavities, peaks, VOXEL_ML * int(free_air.sum()))

@@ -12,8 +12,9 @@ _VESSEL_RADIUS_MM = (30, 50, 80), (9.0, 6.5, 4.5)  # the widest to expect, by di
 _VESSEL_HU = -260
 _HAZE_HU = 80  # over normal lung at the same height above the table
 _CORE_MAJORITY, _HALO_MAJORITY = 0.25, 0.15
-_DARKEST_NORMAL_HU, _DENSEST_NORMAL_HU = -865, (-820, -720)
-_GRADIENT_HU = 60  # how much denser than the clearer lung normal lung gets
+_NORMAL_HU = (-865, -720)
+_HAZY_HU = (-750, -715)
+_ASYMMETRY_HU = 50  # how much denser than the other a normal lung can be
 _DEPENDENT_MM = 20
 
 
@@ -35,8 +36,9 @@ def wider_than_vessels(lung: Lung, dense: Mask) -> Mask:
 def find_ground_glass(lung: Lung, free: Mask, consolidation: Mask, clearest_hu: float) -> Mask:
     """Patches and halos where the lung between the vessels is denser than it should be."""
     darkest_hu = erode(lung.quiet_hu)
-    densest_hu = np.clip(clearest_hu + _GRADIENT_HU, *_DENSEST_NORMAL_HU)
-    expected_hu = _expected_hu(lung, dilate(darkest_hu)).clip(_DARKEST_NORMAL_HU, densest_hu)
+    # Trapped air makes the other lung darker too, so it is the measure only of a lung that is dense in itself.
+    even_haze_hu = max(0, lung.normal_hu - clearest_hu - _ASYMMETRY_HU) * np.interp(lung.normal_hu, _HAZY_HU, (0, 1))
+    expected_hu = (_expected_hu(lung, dilate(darkest_hu)) - even_haze_hu).clip(*_NORMAL_HU)
     haze = _majority(darkest_hu > expected_hu + _HAZE_HU, _parenchyma(lung, free))
     cores = erode(haze) > _CORE_MAJORITY
     halos = spread(consolidation, lung.mask, voxels(8)) & (haze > _HALO_MAJORITY)

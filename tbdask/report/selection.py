@@ -57,11 +57,19 @@ def is_notable(lesion: Lesion) -> bool:
 def is_cavity_wall(lesion: Lesion, measurements: Measurements) -> bool:
     """Walls are measured as consolidation. Named as such, one would read as a second lesion."""
     return lesion.kind == "consolidation" and any(
-        math.dist(lesion.centre_mm, cavity.centre_mm) + (lesion.diameter_mm - cavity.diameter_mm) / 2
-        <= min(cavity.wall_mm, _THICKEST_WALL_MM) + _WALL_SLACK_MM
+        _is_shell(lesion, cavity, min(cavity.wall_mm, _THICKEST_WALL_MM))
         for cavity in measurements.lesions
         if cavity.wall_mm is not None and cavity.side == lesion.side
     )
+
+
+def _is_shell(solid: Lesion, cavity: Lesion, wall_mm: float) -> bool:
+    """It reaches no further than the wall. Or, as joined vessels stretch a diameter, it holds little more."""
+    apart_mm = math.dist(solid.centre_mm, cavity.centre_mm)
+    if apart_mm + (solid.diameter_mm - cavity.diameter_mm) / 2 <= wall_mm + _WALL_SLACK_MM:
+        return True
+    shell_ml = math.pi / 6000 * (cavity.diameter_mm + 2 * wall_mm) ** 3 - cavity.volume_ml
+    return apart_mm < cavity.diameter_mm / 2 and solid.volume_ml <= shell_ml
 
 
 def ranked_lesions(measurements: Measurements) -> list[int]:

@@ -117,6 +117,12 @@ def test_a_haze_through_one_whole_lung_is_judged_by_the_other(chest):
     assert sides[LEFT].whole.ground_glass_pct < 1
 
 
+def test_trapped_air_in_one_lung_makes_no_haze_of_the_other(chest):
+    hu = chest.ct.voxels + np.choose(chest.lungs, np.array([0, -70, 70], np.int16)) * (chest.ct.voxels < -700)
+    sides = measure_findings(Volume(hu, chest.ct.grid), chest.lungs).measurements.sides
+    assert sides[LEFT].whole.ground_glass_pct < 1
+
+
 def test_a_high_base_is_flagged(chest):
     lungs = chest.lungs.copy()
     low = lungs[: np.flatnonzero(lungs.any(axis=(1, 2)))[26]]

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -94,7 +95,15 @@ def test_a_cavitys_wall_is_no_second_lesion_but_a_mass_elsewhere_is():
     right, cavity = side(solid=0.5, cavities=1, cavity_ml=4), lesion("cavity", ml=4, mm=20, wall_mm=4)
     wall, mass = lesion("consolidation", mm=30), lesion("consolidation", ml=3, mm=19, centre_mm=(-90, 0, 70))
     assert "30 mm" not in " ".join(read(measured(right, CLEAR, wall, cavity)).values())
+    stretched = lesion("consolidation", ml=7, mm=48)
+    assert "48 mm" not in " ".join(read(measured(right, CLEAR, stretched, cavity)).values())
     assert "also holds an opacity of 19 mm" in read(measured(right, CLEAR, wall, mass, cavity))["Impression"]
+
+
+def test_free_air_leads_the_impression_and_that_lung_is_not_clear():
+    text = read(measured(replace(side(1500), free_air_ml=400), CLEAR))
+    assert text["Impression"].startswith("Pneumothorax or giant bulla on the right, of 400")
+    assert "clear" not in text["Right lung"]
 
 
 def test_trivial_amounts_stay_in_the_findings():
