@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from tbdask.phantom.lesions import ball_ml
+from tbdask.anatomy.grid import ball_ml
 
 CAVITY_MM, EFFUSION_ML, TRACE_ML = 10, 100, 20
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, "<": operator.lt}

@@ -57,3 +57,7 @@ class SourceGrid:
     @classmethod
     def of(cls, shape: tuple[int, ...], affine: NDArray[Any]) -> "SourceGrid":
         return cls((int(shape[0]), int(shape[1]), int(shape[2])), tuple(map(tuple, affine.tolist())))
+
+
+def ball_ml(diameter_mm: float) -> float:
+    return np.pi / 6000 * diameter_mm**3

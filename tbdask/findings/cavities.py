@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tbdask.anatomy.grid import ball_ml
 from tbdask.anatomy.morphology import (
     Slices,
     bounding_box,
@@ -75,7 +76,7 @@ def _is_gas(lung: Lung, core_hu: Floats) -> bool:
 def _examine(lung: Lung, box: Slices, pocket: Mask) -> Cavity | None:
     hu, inside = lung.hu[box], lung.mask[box]
     radius_mm = float(depth_mm(pocket[bounding_box(pocket)], SPACING_MM).max())
-    if np.count_nonzero(pocket) * VOXEL_ML > _MAX_BALLS * _ball_ml(2 * radius_mm):
+    if np.count_nonzero(pocket) * VOXEL_ML > _MAX_BALLS * ball_ml(2 * radius_mm):
         return None
     walls_mm = _walls_mm(hu, inside, pocket, lung.normal_hu)
     free_mm = walls_mm[np.isfinite(walls_mm)]
@@ -87,7 +88,7 @@ def _examine(lung: Lung, box: Slices, pocket: Mask) -> Cavity | None:
     away_mm = distance_mm(pocket, SPACING_MM)
     basin = (away_mm <= max(3.0, lung.slice_mm)) & _uphill(hu, away_mm, pocket)
     air_ml = VOXEL_ML * float(((TISSUE_HU - hu[basin]) / (TISSUE_HU - GAS_HU)).clip(0, 1).sum())
-    if air_ml < _ball_ml(MIN_DIAMETER_MM):
+    if air_ml < ball_ml(MIN_DIAMETER_MM):
         return None
     air = basin & (hu <= np.sort(hu[basin])[round(air_ml / VOXEL_ML) - 1]) & inside
     wall = inside & ~air & (away_mm <= wall_mm + 2 * VOXEL_MM) & ((hu > DENSE_HU) | basin)
@@ -105,10 +106,6 @@ def _is_airway(lung: Lung, box: Slices, pocket: Mask, radius_mm: float, closed: 
     if narrow and (length > 1.7 * width or closed < 0.97 or from_hilum_mm < _BRONCHUS_RADIUS_MM[0][0]):
         return bool((touched(lung.hu[box] < _LUMEN_HU, pocket) & ~dilate(dilate(dilate(pocket)))).any())
     return False
-
-
-def _ball_ml(diameter_mm: float) -> float:
-    return np.pi / 6000 * diameter_mm**3
 
 
 def _uphill(hu: Floats, away_mm: Floats, pocket: Mask) -> Mask:

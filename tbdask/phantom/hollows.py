@@ -3,12 +3,13 @@
 import edt
 import numpy as np
 
+from tbdask.anatomy.grid import ball_ml
 from tbdask.anatomy.morphology import largest_piece
 from tbdask.arrays import Mask
 from tbdask.findings.results import Tissue
 from tbdask.phantom.canvas import DECOY, Canvas, unit
 from tbdask.phantom.drawing import Field, Points, Tube
-from tbdask.phantom.lesions import Lesion, ball_ml
+from tbdask.phantom.lesions import Lesion
 from tbdask.phantom.opacities import GAS_HU, RAGGED_REACH, SOLID_HU, fill, ragged
 from tbdask.phantom.sites import Site
 

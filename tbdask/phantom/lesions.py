@@ -86,9 +86,5 @@ class Implanted:
     lesions: tuple[LesionTruth, ...]
 
 
-def ball_ml(diameter_mm: float) -> float:
-    return np.pi / 6000 * diameter_mm**3
-
-
 def ball_mm(volume_ml: float) -> float:
     return float(np.cbrt(6000 / np.pi * volume_ml))

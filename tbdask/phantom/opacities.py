@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tbdask.anatomy.grid import ball_ml
 from tbdask.arrays import Mask
 from tbdask.findings.results import Tissue
 from tbdask.phantom.canvas import Canvas, unit
 from tbdask.phantom.drawing import Field, Points, Tube
-from tbdask.phantom.lesions import Lesion, ball_ml, ball_mm
+from tbdask.phantom.lesions import Lesion, ball_mm
 from tbdask.phantom.sites import Site
 
 GAS_HU, SOLID_HU = -1000.0, 35.0

@@ -6,7 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from tbdask.phantom.lesions import Lesion, LesionKind, Placement, ball_ml
+from tbdask.anatomy.grid import ball_ml
+from tbdask.phantom.lesions import Lesion, LesionKind, Placement
 
 Difficulty = Literal["easy", "medium", "hard"]
 DIFFICULTIES: tuple[Difficulty, ...] = ("easy", "medium", "hard")

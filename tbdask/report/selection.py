@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tbdask.anatomy.box import Box
-from tbdask.anatomy.grid import SIDE_NAMES, Grid, Volume
+from tbdask.anatomy.grid import SIDE_NAMES, Grid, Volume, ball_ml
 from tbdask.arrays import Reals
 from tbdask.findings.results import Findings, Lesion, Measurements, Tissue
 from tbdask.report.amounts import CLUSTER_NODULES, FOCAL_ML, SPECK_MM3, TRACE_EFFUSION_ML
@@ -68,7 +68,7 @@ def _is_shell(solid: Lesion, cavity: Lesion, wall_mm: float) -> bool:
     apart_mm = math.dist(solid.centre_mm, cavity.centre_mm)
     if apart_mm + (solid.diameter_mm - cavity.diameter_mm) / 2 <= wall_mm + _WALL_SLACK_MM:
         return True
-    shell_ml = math.pi / 6000 * (cavity.diameter_mm + 2 * wall_mm) ** 3 - cavity.volume_ml
+    shell_ml = ball_ml(cavity.diameter_mm + 2 * wall_mm) - cavity.volume_ml
     return apart_mm < cavity.diameter_mm / 2 and solid.volume_ml <= shell_ml
 
 
