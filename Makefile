@@ -1,13 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install lungmask
+# Servers and programs for tests/cluster, from conda-forge.
+TOOLS := bubblewrap etcd kubernetes-client=1.34 kubernetes-server=1.34 kustomize seaweedfs=4.18
+# Namespaces in which a server can reach only loopback, and cannot outlive the tests.
+SANDBOX := bwrap --dev-bind / / --proc /proc --unshare-user --uid 0 --gid 0 --cap-add ALL \
+	--unshare-net --unshare-pid --die-with-parent
+
+.PHONY: demo test test-cluster lint install lungmask
 
 demo: install
 	$(BIN)/tbdask demo
 
 test: .venv/dev
 	$(BIN)/pytest
+
+test-cluster: .venv/cluster-tests .tools/installed
+	PATH="$(CURDIR)/.tools/bin:$$PATH" $(SANDBOX) $(BIN)/pytest tests/cluster $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check
@@ -31,4 +40,12 @@ lungmask: .venv/lungmask
 
 .venv/lungmask: .venv/dev
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev,lungmask]"
+	touch $@
+
+.venv/cluster-tests: .venv/dev
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[cluster-tests]"
+	touch $@
+
+.tools/installed: Makefile
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.tools" --override-channels --channel conda-forge $(TOOLS)
 	touch $@
