@@ -62,7 +62,7 @@ def lung_pieces(air: Air, candidates: Mask) -> Mask:
 def _padding(hu: NDArray[np.int16], body: Mask) -> Mask:
     """What has no noise was not scanned. Its rim is mixed with whatever lies beside it."""
     flat = ~body & np.equal(dilate(hu, AXIAL), erode(hu, AXIAL))
-    return dilate(dilate(flat, AXIAL), AXIAL)
+    return dilate(flat, AXIAL, times=2)
 
 
 def _cut_lungs(scanned: Mask, hu: NDArray[np.int16], body: Mask) -> Mask:

@@ -52,8 +52,8 @@ def _thick_parts(half: Hemithorax, region: Mask) -> Mask:
     lean = region & ~(half.tissue & (half.tissue_hu < _FAT_HU))
     radius_mm = distance_mm(~lean, half.spacing_mm) - half.voxel_mm / 2
     # Past a layer of fat lies the neck or the chest wall.
-    gas = dilate(dilate(erode((half.hu < AERATED_HU) & ~half.lung)))
-    joined = touched(erode(lean | half.lung) & ((half.hu > _FAT_HU) | gas), dilate(dilate(half.lung)))
+    gas = dilate(erode((half.hu < AERATED_HU) & ~half.lung), times=2)
+    joined = touched(erode(lean | half.lung) & ((half.hu > _FAT_HU) | gas), dilate(half.lung, times=2))
     least_mm = _THINNEST_MM + (_THINNEST_AT_HILUM_MM - _THINNEST_MM) * ramp(half.from_airways_mm, 45, 25)
     least_mm += (1 - half.gutter) * ramp(half.height_mm, 20, 0) * max(0, half.slice_mm - 3)  # the domes' terraces
     thick = spread(joined & (radius_mm > least_mm), region, half.steps(12))
@@ -67,7 +67,7 @@ def _pleural_nodules(half: Hemithorax) -> Mask:
 
 
 def _add(lungs: Volume[np.uint8], half: Hemithorax, lesions: Mask) -> None:
-    near = dilate(dilate(lesions))
+    near = dilate(lesions, times=2)
     if box := Box.whole(near.shape).tightened(near):
         cover = Resampler(smooth(lesions | half.lung, 0.6) * near, half.grid, lungs.grid)
         for slab in cover.covering(box).split((32, *lungs.grid.shape[1:])):

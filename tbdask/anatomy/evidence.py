@@ -47,13 +47,12 @@ def likeness_gain(half: Hemithorax, region: Mask, sure: Mask) -> Floats:
 
 def _surface_gain(half: Hemithorax) -> Floats:
     """Covering the lung's surface saves area. Most of all where it is hazy, which a normal pleura never is."""
-    inner = erode(half.lung)
-    for _ in range(2 * round(half.slice_mm / half.voxel_mm) - 2):  # a thick slice blurs the dome into the lung
-        inner = erode(inner, (0,))
+    blurred = 2 * round(half.slice_mm / half.voxel_mm) - 2  # a thick slice blurs the dome into the lung
+    inner = erode(erode(half.lung), (0,), times=blurred)
     normal_hu = float(np.percentile(half.hu[half.lung], 35))
     haze = ramp(local_mean(half.hu.clip(max=AERATED_HU), inner, 1.5, normal_hu) - normal_hu, *_HAZE_HU)
     sternum = (1 - half.gutter) * ramp(half.lateral_mm, 45, 30)
-    covered = area(half.lung) * (_COVERED_LUNG + _COVERED_HAZE * haze + _shape_gain(half))
+    covered = half.lung_area * (_COVERED_LUNG + _COVERED_HAZE * haze + _shape_gain(half))
     return np.asarray(covered - area(half.wall) * (_ON_WALL + _ON_STERNUM * sternum))
 
 
@@ -122,7 +121,7 @@ def _base_mm(half: Hemithorax, lung: Mask) -> float:
 
 def _near_gas(half: Hemithorax) -> Floats:
     """Above the gut and clear of the gullet, gas in solid tissue is a cavity or an air bronchogram."""
-    gas = (half.hu < AERATED_HU) & ~dilate(dilate(half.lung | half.other_lung)) & ~half.wall
+    gas = (half.hu < AERATED_HU) & ~dilate(half.lung | half.other_lung, times=2) & ~half.wall
     gas &= (half.height_mm > 0) & (half.lateral_mm > 15) & (half.from_airways_mm > 15)
     return ramp(distance_mm(gas, half.spacing_mm).clip(max=100), 22, 8)
 

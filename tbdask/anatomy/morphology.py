@@ -31,14 +31,14 @@ def bounding_box(voxels: NDArray[Any], margin: int = 0) -> Slices:
     return (whole.tightened(voxels) or whole).grown(margin).overlap(whole).slices
 
 
-def dilate(voxels: NDArray[Scalar], axes: tuple[int, ...] = (0, 1, 2)) -> NDArray[Scalar]:
+def dilate(voxels: NDArray[Scalar], axes: tuple[int, ...] = (0, 1, 2), *, times: int = 1) -> NDArray[Scalar]:
     """The maximum over three voxels along each axis. Shifted views are far faster than SciPy's general filter."""
-    return _sweep(np.maximum, voxels, axes)
+    return _sweep(np.maximum, voxels, axes * times)
 
 
-def erode(voxels: NDArray[Scalar], axes: tuple[int, ...] = (0, 1, 2)) -> NDArray[Scalar]:
+def erode(voxels: NDArray[Scalar], axes: tuple[int, ...] = (0, 1, 2), *, times: int = 1) -> NDArray[Scalar]:
     """The minimum over three voxels along each axis. Nothing is worn away from the array's own faces."""
-    return _sweep(np.minimum, voxels, axes)
+    return _sweep(np.minimum, voxels, axes * times)
 
 
 def _sweep(choose: np.ufunc, voxels: NDArray[Scalar], axes: tuple[int, ...]) -> NDArray[Scalar]:

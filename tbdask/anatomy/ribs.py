@@ -1,13 +1,9 @@
 """The inside of the rib cage, which is where the pleura lies whether or not the lung beside it holds air."""
 
-from collections.abc import Callable
-
 import numpy as np
-from numpy.typing import NDArray
 from scipy.spatial import ConvexHull
 
 from tbdask.anatomy.filters import smooth
-from tbdask.anatomy.grid import Scalar
 from tbdask.anatomy.morphology import AXIAL, between, counts, dilate, distance_mm, erode, pieces, touched
 from tbdask.arrays import Floats, Mask
 
@@ -67,23 +63,15 @@ def _beyond_front(cage: Mask, bones: Mask, lungs: Mask) -> Floats:
 def _bones(hu: Floats, lungs: Mask, across_mm: Floats, voxel_mm: float) -> Mask:
     """The spine, and what is dense, thin and long outside the lungs' outline: not contrast or a calcified lesion."""
     steps = round(_ORGAN_MM / voxel_mm) // 2
-    organs_hu = _repeat(dilate, _repeat(erode, hu.clip(0), steps), steps)
-    thin = (hu - organs_hu > _BONE_RELIEF_HU) & ~_repeat(dilate, organs_hu > _BONE_HU, steps)
+    organs_hu = dilate(erode(hu.clip(0), times=steps), times=steps)
+    thin = (hu - organs_hu > _BONE_RELIEF_HU) & ~dilate(organs_hu > _BONE_HU, times=steps)
     # The cage widens downwards, so what lies under the lungs is inside it too.
     inner = between(between(lungs, axis=2), axis=1)
-    inner |= np.logical_or.accumulate(_repeat(lambda part: erode(part, AXIAL), inner, steps + 1)[::-1])[::-1]
+    inner |= np.logical_or.accumulate(erode(inner, AXIAL, times=steps + 1)[::-1])[::-1]
     rows = np.asarray(inner.any(axis=2))
     from_back_mm = voxel_mm * np.where(rows.any(axis=1, keepdims=True), rows.cumsum(axis=1), 0)
     spine = (np.abs(across_mm) < _SPINE_MM[0]) & (from_back_mm < _SPINE_MM[1])[:, :, None] & ~lungs
     dense = (hu > _BONE_HU) & (spine | thin & ~inner)
-    linked = dilate(dilate(dense))
+    linked = dilate(dense, times=2)
     labels = pieces(linked)
     return np.asarray(dense & (counts(labels, linked) * voxel_mm**3 > _MIN_BONE_MM3)[labels])
-
-
-def _repeat(
-    operation: Callable[[NDArray[Scalar]], NDArray[Scalar]], voxels: NDArray[Scalar], times: int
-) -> NDArray[Scalar]:
-    for _ in range(times):
-        voxels = operation(voxels)
-    return voxels

@@ -83,6 +83,10 @@ class Hemithorax:
         return ramp(self.from_back_mm, 42, 28)
 
     @cached_property
+    def lung_area(self) -> Floats:
+        return area(self.lung)
+
+    @cached_property
     def dents(self) -> Mask:
         """What a ball, rolled over the outside of the lung, cannot enter."""
         return close(self.lung, _BALL_MM, self.spacing_mm) & ~self.lung
@@ -90,7 +94,7 @@ class Hemithorax:
     @cached_property
     def roughness_mm(self) -> Floats:
         """The mean depth of the dents nearby, less the usual depth: thick slices leave steps everywhere."""
-        dent_mm = self.voxel_mm * smooth(self.dents, 2.5) / (smooth(area(self.lung), 2.5) + 1e-3)
+        dent_mm = self.voxel_mm * smooth(self.dents, 2.5) / (smooth(self.lung_area, 2.5) + 1e-3)
         return np.asarray(dent_mm - np.median(dent_mm[dilate(self.lung) & ~self.lung]))
 
     @cached_property

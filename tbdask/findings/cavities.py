@@ -104,7 +104,7 @@ def _is_airway(lung: Lung, box: Slices, pocket: Mask, radius_mm: float, closed: 
     from_hilum_mm = float(lung.from_hilum_mm(places.mean(axis=0) + [axis.start for axis in box]))
     narrow = radius_mm <= lung.scale * np.interp(from_hilum_mm, *_BRONCHUS_RADIUS_MM) + VOXEL_MM
     if narrow and (length > 1.7 * width or closed < 0.97 or from_hilum_mm < _BRONCHUS_RADIUS_MM[0][0]):
-        return bool((touched(lung.hu[box] < _LUMEN_HU, pocket) & ~dilate(dilate(dilate(pocket)))).any())
+        return bool((touched(lung.hu[box] < _LUMEN_HU, pocket) & ~dilate(pocket, times=3)).any())
     return False
 
 

@@ -48,10 +48,8 @@ def find_ground_glass(lung: Lung, free: Mask, consolidation: Mask, clearest_hu: 
 
 def _parenchyma(lung: Lung, free: Mask) -> Mask:
     """The voxels that no vessel, lesion or pleura blurs into."""
-    dense = dilate(lung.quiet_hu > _VESSEL_HU) | ~free
-    for _ in range(voxels(lung.slice_mm / 2)):
-        dense = dilate(dense, (0,))
-    return ~dilate(dense)
+    dense = dilate(dilate(lung.quiet_hu > _VESSEL_HU) | ~free)
+    return ~dilate(dense, (0,), times=voxels(lung.slice_mm / 2))
 
 
 def _majority(yes: Mask, voters: Mask) -> Floats:

@@ -16,6 +16,13 @@ def test_dilation_and_erosion_match_scipy(field, axes, size):
     np.testing.assert_array_equal(erode(field, axes), ndimage.minimum_filter(field, size))
 
 
+@pytest.mark.parametrize("times", [0, 3])
+def test_a_count_widens_the_neighbourhood(field, times):
+    size = (1, 2 * times + 1, 2 * times + 1)
+    np.testing.assert_array_equal(dilate(field, AXIAL, times=times), ndimage.maximum_filter(field, size))
+    np.testing.assert_array_equal(erode(field, AXIAL, times=times), ndimage.minimum_filter(field, size))
+
+
 def test_closing_matches_scipy_with_a_ball_in_millimetres(field):
     z, y, x = np.ogrid[-4:5, -4:5, -4:5]
     ball = (3 * z) ** 2 + (2 * y) ** 2 + (1.5 * x) ** 2 <= 5.2**2
