@@ -1,5 +1,6 @@
 """An S3 server on loopback. It is SeaweedFS, which checks secrets and keeps its objects across a restart."""
 
+import contextlib
 import json
 import shutil
 import tempfile
@@ -27,7 +28,7 @@ class S3Server:
     def __init__(self, folder):
         self._data = Path(tempfile.mkdtemp(prefix="s3-", dir=folder))
         self._ports = dict(zip(_PORTS, free_ports(len(_PORTS)), strict=True))
-        self._process = None
+        self._gateway = None
         self.endpoint = f"http://{LOOPBACK}:{self._ports['s3.port']}"
         self.env = {
             "AWS_ENDPOINT_URL": self.endpoint,
@@ -46,11 +47,18 @@ class S3Server:
         )
 
     def __enter__(self):
-        self.start()
+        with contextlib.ExitStack() as stack:
+            for service in _SERVICES:  # no option moves these sockets
+                socket = Path(f"/tmp/seaweedfs-{service}-grpc-{self._ports[f'{service}.port.grpc']}.sock")
+                stack.callback(socket.unlink, missing_ok=True)
+            stack.enter_context(self._storage())
+            stack.callback(self.stop)
+            self.start()
+            self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *_):
-        self.stop()
+        self._stack.close()
 
     def place(self):
         """A prefix that holds nothing yet."""
@@ -58,49 +66,54 @@ class S3Server:
 
     def start(self):
         """At the same address and with the same objects as before."""
-        if self._process:
-            return
-        if not (weed := shutil.which("weed")):
-            raise FileNotFoundError("SeaweedFS's `weed` is not on PATH. `make test-cluster` installs it in .tools/bin.")
-        identity = {"name": "tests", "credentials": [{"accessKey": KEY_ID, "secretKey": SECRET}], "actions": ["Admin"]}
-        (self._data / "s3.json").write_text(json.dumps({"identities": [identity]}))
-        options = self._ports | {
+        if not self._gateway:
+            self._gateway = self._new_gateway()
+            self._gateway.until(self._stores, "the S3 server")
+
+    def stop(self):
+        """Without warning, as in an outage. The storage behind the gateway stays up, as it takes 20 s to start."""
+        if self._gateway:
+            self._gateway.close()
+            self._gateway = None
+
+    def _storage(self):
+        options = {name: port for name, port in self._ports.items() if not name.startswith("s3.")} | {
             "dir": self._data,
             "ip": LOOPBACK,
-            "ip.bind": LOOPBACK,
             "master.telemetry": "false",
             "master.volumeSizeLimitMB": 1024,
             "volume.max": 100,
-            "volume.preStopSeconds": 0,
+            "filer": "true",
             "filer.localSocket": "filer.sock",
-            "s3": "true",
-            "s3.config": self._data / "s3.json",
-            "s3.localSocket": "s3.sock",
-            "s3.port.iceberg": 0,
         }
-        shutil.rmtree(self._data / f"m{self._ports['master.port']}", ignore_errors=True)  # spares a 20 s election
-        flags = (f"-{name}={value}" for name, value in options.items())
-        self._process = Process(Path(weed).absolute(), "server", *flags, folder=self._data)
-        try:
-            self._process.until(self._stores, "the S3 server")
-        except BaseException:
-            self.stop()
-            raise
+        return self._weed("server", options)
 
-    def stop(self):
-        """Without warning, as in an outage."""
-        if self._process:
-            self._process.close()
-            self._process = None
-            for service in _SERVICES:  # no option moves these
-                port = self._ports[f"{service}.port.grpc"]
-                Path(f"/tmp/seaweedfs-{service}-grpc-{port}.sock").unlink(missing_ok=True)
+    def _new_gateway(self):
+        identity = {"name": "tests", "credentials": [{"accessKey": KEY_ID, "secretKey": SECRET}], "actions": ["Admin"]}
+        config = self._data / "s3.json"
+        config.write_text(json.dumps({"identities": [identity]}))
+        options = {
+            "config": config,
+            "filer": f"{LOOPBACK}:{self._ports['filer.port']}.{self._ports['filer.port.grpc']}",
+            "port": self._ports["s3.port"],
+            "port.grpc": self._ports["s3.port.grpc"],
+            "port.iceberg": 0,
+            "localSocket": "s3.sock",
+        }
+        return self._weed("s3", options)
+
+    def _weed(self, command, options):
+        if not (weed := shutil.which("weed")):
+            raise FileNotFoundError("SeaweedFS's `weed` is not on PATH. `make test-cluster` installs it in .tools/bin.")
+        flags = (f"-{name}={value}" for name, value in options.items())
+        return Process(Path(weed).absolute(), command, f"-ip.bind={LOOPBACK}", *flags, folder=self._data)
 
     def _stores(self):
         try:
             if not self.client.list_buckets()["Buckets"]:
                 self.client.create_bucket(Bucket=BUCKET)
-            self.client.put_object(Bucket=BUCKET, Key="ready", Body=b"ready")
+            for key in ("ready/1", "ready/2"):  # a new server stalls on its second write, while it makes volumes
+                self.client.put_object(Bucket=BUCKET, Key=key, Body=b"ready")
         except (BotoCoreError, ClientError):
             return False
         return True
