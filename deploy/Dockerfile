@@ -1,0 +1,28 @@
+# From the repository's root:    docker build --file deploy/Dockerfile --tag tbdask .
+
+# Any image with Python 3.11 or later, its venv module, and bash.
+ARG BASE=docker.io/library/python:3.11-slim-bookworm
+
+FROM ${BASE} AS build
+ARG EXTRAS=s3
+COPY . /source
+RUN python3 -m venv /opt/tbdask \
+    && /opt/tbdask/bin/pip install --no-cache-dir --constraint /source/constraints.txt "/source[${EXTRAS}]"
+
+FROM ${BASE} AS uncompiled
+COPY --from=build /opt/tbdask /opt/tbdask
+COPY deploy/entrypoint.sh /opt/tbdask/bin/
+# Only /tmp is written to, so the root file system can be read-only and any user id will do.
+ENV PATH=/opt/tbdask/bin:${PATH} HOME=/tmp NUMBA_CACHE_DIR=/tmp/kernels PYTHONUNBUFFERED=1
+WORKDIR /tmp
+
+# A run that trains a model calls every kernel. No new worker then has to compile them.
+FROM uncompiled AS compiled
+RUN mkdir /opt/tbdask/kernels && entrypoint.sh tbdask demo --scans 12 --workers 1
+
+FROM uncompiled
+COPY --from=compiled /tmp/kernels /opt/tbdask/kernels
+# A number, so that Kubernetes can tell that it is not root.
+USER 10001:10001
+ENTRYPOINT ["entrypoint.sh"]
+CMD ["tbdask", "--help"]
