@@ -4,8 +4,7 @@ BIN := .venv/bin
 # Servers and programs for tests/cluster, from conda-forge.
 TOOLS := bubblewrap etcd kubernetes-client=1.34 kubernetes-server=1.34 kustomize seaweedfs=4.18
 # Namespaces in which a server can reach only loopback, and cannot outlive the tests.
-SANDBOX := bwrap --dev-bind / / --proc /proc --unshare-user --uid 0 --gid 0 --cap-add ALL \
-	--unshare-net --unshare-pid --die-with-parent
+SANDBOX := unshare --map-root-user --pid --kill-child --mount-proc bwrap --dev-bind / / --unshare-net --cap-add ALL
 
 .PHONY: demo test test-cluster lint install lungmask
 
