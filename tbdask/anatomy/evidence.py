@@ -5,9 +5,10 @@ Gains by volume are per millimetre: at 0.05, the pleura's film bulges to a radiu
 
 import numpy as np
 
+from tbdask.anatomy import landmarks
 from tbdask.anatomy.air import AERATED_HU
 from tbdask.anatomy.filters import local_mean, ramp
-from tbdask.anatomy.grid import RIGHT
+from tbdask.anatomy.grid import LEFT, RIGHT
 from tbdask.anatomy.morphology import dilate, distance_mm, erode
 from tbdask.anatomy.surface import area
 from tbdask.anatomy.thorax import Hemithorax
@@ -16,17 +17,30 @@ from tbdask.arrays import Floats, Mask
 # What a unit of area gains or costs, where the film's own costs 1.
 _COVERED_LUNG, _COVERED_HAZE, _COVERED_RAGGED, _COVERED_ORGAN = 0.55, 0.6, 0.9, 0.4
 _ON_WALL, _ON_STERNUM = 0.1, 0.6
-_HAZE_HU = (70, 220)  # over normal lung
-_SMOOTH_MM, _RAGGED_MM = (0.5, 0.2), (0.3, 0.9)  # the mean depth of dents
 
-# What a voxel gains or costs.
-_UNEXPLAINED = 0.005
-_HEART, _MEDIASTINUM, _MIDLINE, _HILUM = 0.05, 0.035, 0.3, 0.1
-_FAT_OR_CONTRAST, _OTHER_LUNG = 0.15, 5.0
+# What a voxel gains.
 _UPPER_CHEST, _OVER_LUNG, _BEHIND_LUNG = 0.05, 0.03, 0.05
 _LIKE_LESION, _NEAR_GAS, _LOWER_LOBE = 0.05, 0.08, 0.07
 
-_HALF_WIDTH_MM, _HEART_MM = 30, 48  # of the mediastinum
+# What a voxel costs.
+_UNEXPLAINED = 0.005
+_HEART, _MEDIASTINUM, _MIDLINE, _HILUM = 0.05, 0.035, 0.3, 0.1
+_FAT_OR_CONTRAST, _OTHER_LUNG = 0.15, 5.0
+
+# Soft thresholds: the value at which a sign starts to count, and that at which it counts in full.
+_FAT_HU, _CONTRAST_HU = (-15, -55), (90, 125)
+_HAZE_HU = (70, 220)  # over normal lung
+_ALIKE_HU = (20, 8)  # from a lesion's density
+_SMOOTH_MM, _RAGGED_MM, _HEART_SMOOTH_MM = (0.5, 0.2), (0.3, 0.9), (0.7, 0.35)  # the mean depth of dents
+_MOSTLY = (0.4, 0.7)  # of a surface
+_LUNG_BELOW_MM, _LUNG_AHEAD_MM = (15, 40), (10, 40)
+_NEAR_LESION_MM, _NEAR_GAS_MM = (40, 25), (22, 8)
+_RECESS_LOST_MM = (-15, 0)  # the height of the lung's base at the back, over that at the dome
+_OVER_BASE_MM = (0, 15)
+_OVER_OTHER_BASE_MM = {RIGHT: (15, 25), LEFT: (0, 10)}  # the liver lifts the right dome
+
+_RECESS_MM, _DOME_MM, _BAND_MM = 15, 90, 15  # from the back, and to either side of that
+_SPINE_MM, _GULLET_MM = 40, 15  # from the midline; the gullet follows the airways too
 
 
 def gain(half: Hemithorax) -> Floats:
@@ -39,97 +53,95 @@ def gain(half: Hemithorax) -> Floats:
 
 def likeness_gain(half: Hemithorax, region: Mask, sure: Mask) -> Floats:
     """A large lesion goes on as far as its density does."""
-    near = ramp(distance_mm(sure, half.spacing_mm), 40, 25)
-    lesion_hu = local_mean(half.tissue_hu, sure, 5, float(np.median(half.tissue_hu[sure])))
-    alike = np.where(half.tissue, 2 * ramp(np.abs(half.tissue_hu - lesion_hu), 20, 8) - 1, 0.5)
+    near = ramp(distance_mm(sure, half.spacing_mm), *_NEAR_LESION_MM)
+    lesion_hu = local_mean(half.tissue_hu, sure, sigma=5, otherwise=float(np.median(half.tissue_hu[sure])))
+    alike = np.where(half.tissue, 2 * ramp(np.abs(half.tissue_hu - lesion_hu), *_ALIKE_HU) - 1, 0.5)
     return np.asarray(half.voxel_mm * _LIKE_LESION * near * np.where(region, alike.clip(0), alike), np.float32)
 
 
 def _surface_gain(half: Hemithorax) -> Floats:
-    """Covering the lung's surface saves area. Most of all where it is hazy, which a normal pleura never is."""
+    """Covering the lung's surface saves area: more where it is hazy or ragged, and less where an organ shapes it."""
+    ragged = ramp(half.roughness_mm, *_RAGGED_MM) * landmarks.plain_pleura(half)
+    covered = _COVERED_LUNG + _COVERED_HAZE * _haze(half) + _COVERED_RAGGED * ragged - _COVERED_ORGAN * _organ(half)
+    return np.asarray(half.lung_area * covered - area(half.wall) * (_ON_WALL + _ON_STERNUM * landmarks.sternum(half)))
+
+
+def _haze(half: Hemithorax) -> Floats:
+    """The lung under a normal pleura is never hazy."""
     blurred = 2 * round(half.slice_mm / half.voxel_mm) - 2  # a thick slice blurs the dome into the lung
     inner = erode(erode(half.lung), (0,), times=blurred)
     normal_hu = float(np.percentile(half.hu[half.lung], 35))
-    haze = ramp(local_mean(half.hu.clip(max=AERATED_HU), inner, 1.5, normal_hu) - normal_hu, *_HAZE_HU)
-    sternum = (1 - half.gutter) * ramp(half.lateral_mm, 45, 30)
-    covered = half.lung_area * (_COVERED_LUNG + _COVERED_HAZE * haze + _shape_gain(half))
-    return np.asarray(covered - area(half.wall) * (_ON_WALL + _ON_STERNUM * sternum))
+    nearby_hu = local_mean(half.hu.clip(max=AERATED_HU), inner, sigma=1.5, otherwise=normal_hu)
+    return ramp(nearby_hu - normal_hu, *_HAZE_HU)
 
 
-def _shape_gain(half: Hemithorax) -> Floats:
-    """The heart and the domes are smooth, and a lesion is ragged. The aorta and the cardiac notch are too."""
-    organ = ramp(half.height_mm, 45, 30) * ramp(half.from_back_mm, 45, 65)
-    organ = ramp(half.roughness_mm, *_SMOOTH_MM) * np.maximum(organ, half.inlet)
-    ragged = ramp(half.roughness_mm, *_RAGGED_MM) * ramp(half.from_airways_mm, 30, 50) * ramp(half.lateral_mm, 35, 50)
-    if half.side != RIGHT:
-        ragged *= ramp(half.from_back_mm, 115, 95)
-        aorta = ramp(half.lateral_mm, 60, 45) * ramp(half.from_back_mm, 25, 40) * ramp(half.from_back_mm, 105, 90)
-        organ = np.maximum(organ, aorta)
-    return np.asarray(_COVERED_RAGGED * ragged - _COVERED_ORGAN * organ)
+def _organ(half: Hemithorax) -> Floats:
+    """The heart, the domes and the neck are smooth. The aorta dents the lung as a lesion would."""
+    organ = ramp(half.roughness_mm, *_SMOOTH_MM) * np.maximum(landmarks.heart_and_dome(half), half.inlet)
+    return organ if half.side == RIGHT else np.maximum(organ, landmarks.descending_aorta(half))
 
 
 def _volume_gain(half: Hemithorax) -> Floats:
-    """Inside the ribs, only disease lies high in the chest, on top of lung, or behind it."""
-    medial = ramp(half.lateral_mm - _mediastinum_mm(half), 10, -10) * (1 - half.gutter)
-    lung_below_mm = half.voxel_mm * half.lung.cumsum(axis=0, dtype=np.int16)
-    lung_ahead_mm = half.voxel_mm * half.lung[:, ::-1].cumsum(axis=1, dtype=np.int16)[:, ::-1]
-    gain = (1 - medial) * (_UPPER_CHEST * ramp(half.height_mm, 5, 30) + _OVER_LUNG * ramp(lung_below_mm, 15, 40))
-    gain *= 1 - half.inlet
-    gain += _BEHIND_LUNG * half.gutter * ramp(lung_ahead_mm, 10, 40)
-    gain += _LOWER_LOBE * (1 - medial) * _lower_lobe(half)
-    gain += _NEAR_GAS * _near_gas(half)
-    fat = half.tissue * ramp(half.tissue_hu, -15, -55)
-    heart = _heart(half)
-    gain *= (1 - fat) * (1 - heart)
-    gain -= _HEART * heart
-    gain -= _UNEXPLAINED + _MEDIASTINUM * medial + _MIDLINE * ramp(half.lateral_mm, 12, 0) * (1 - half.gutter)
-    gain -= _HILUM * ramp(half.from_airways_mm, 22, 8) + _OTHER_LUNG * half.other_lung
+    mediastinum, heart = landmarks.mediastinum(half), _heart(half)
+    fat = half.tissue * ramp(half.tissue_hu, *_FAT_HU)
     # Far from the great vessels, what is dense and dents the lung is calcium.
-    contrast = half.tissue * ramp(half.tissue_hu, 90, 125) * ~(half.dents & half.periphery)
+    contrast = half.tissue * ramp(half.tissue_hu, *_CONTRAST_HU) * ~(half.dents & half.periphery)
+    gain = _signs_of_disease(half, 1 - mediastinum) * (1 - fat) * (1 - heart)
+    gain -= _UNEXPLAINED + _MEDIASTINUM * mediastinum + _MIDLINE * landmarks.midline(half)
+    gain -= _HEART * heart + _HILUM * landmarks.hilum(half) + _OTHER_LUNG * half.other_lung
     gain -= _FAT_OR_CONTRAST * (fat + contrast)
     return np.asarray(gain, np.float32)
+
+
+def _signs_of_disease(half: Hemithorax, lateral: Floats) -> Floats:
+    """Inside the ribs, only disease lies high in the chest, on top of lung, or behind it."""
+    over_lung = ramp(_below_mm(half, half.lung), *_LUNG_BELOW_MM)
+    lung_ahead_mm = half.voxel_mm * half.lung[:, ::-1].cumsum(axis=1, dtype=np.int16)[:, ::-1]
+    gain = lateral * (_UPPER_CHEST * landmarks.upper_chest(half) + _OVER_LUNG * over_lung) * (1 - half.inlet)
+    gain += _BEHIND_LUNG * half.gutter * ramp(lung_ahead_mm, *_LUNG_AHEAD_MM)
+    gain += _LOWER_LOBE * lateral * _lower_lobe(half)
+    gain += _NEAR_GAS * _near_gas(half)
+    return np.asarray(gain)
 
 
 def _heart(half: Hemithorax) -> Floats | float:
     """Whatever lies behind a smooth surface in the front of the left lung, with lung to its side."""
     if half.side == RIGHT:
         return 0.0
-    zone = ramp(half.from_back_mm, 70, 90) * ramp(half.height_mm, 45, 30) * np.maximum.accumulate(half.lung, axis=2)
-    even = local_mean(ramp(half.roughness_mm, 0.7, 0.35), dilate(half.lung) & ~half.lung & (zone > 0), 4, otherwise=0)
-    return np.asarray(zone * ramp(even, 0.4, 0.7))
+    place = landmarks.left_heart(half) * np.maximum.accumulate(half.lung, axis=2)
+    surface = dilate(half.lung) & ~half.lung & (place > 0)
+    smooth_share = local_mean(ramp(half.roughness_mm, *_HEART_SMOOTH_MM), surface, sigma=4, otherwise=0)
+    return np.asarray(place * ramp(smooth_share, *_MOSTLY))
 
 
 def _lower_lobe(half: Hemithorax) -> Floats:
     """Where the lower lobe should be, if its recess is gone. A raised dome keeps the recess behind it."""
-    lung = half.lung & (half.lateral_mm > 40)
-    back_mm, middle_mm = (_base_mm(half, lung & (np.abs(half.from_back_mm - y) < 15)) for y in (15, 90))
-    lost = ramp(np.array(back_mm - middle_mm), -15, 0)
-    higher_mm = 20 if half.side == RIGHT else 5
-    mirrored_mm = half.voxel_mm * half.mirrored_lung.cumsum(axis=0, dtype=np.int16)
-    like_other = ramp(mirrored_mm, higher_mm - 5, higher_mm + 5)
-    if half.side != RIGHT:
-        like_other *= np.maximum(ramp(half.from_back_mm, 100, 85), ramp(half.lateral_mm, 105, 120))  # not the heart
-    over_front = ramp(half.height_mm - _base_mm(half, lung), 0, 15) * ramp(half.from_back_mm, 75, 55)
-    return np.asarray(lost * np.maximum(like_other, over_front))
+    lung = half.lung & (half.lateral_mm > _SPINE_MM)
+    recess_mm, dome_mm = (
+        _base_mm(half, lung & (np.abs(half.from_back_mm - middle_mm) < _BAND_MM))
+        for middle_mm in (_RECESS_MM, _DOME_MM)
+    )
+    lost = ramp(np.array(recess_mm - dome_mm), *_RECESS_LOST_MM)
+    like_other = ramp(_below_mm(half, half.mirrored_lung), *_OVER_OTHER_BASE_MM[half.side])
+    if half.side == LEFT:
+        like_other *= landmarks.clear_of_left_heart(half)
+    over_base = ramp(half.height_mm - _base_mm(half, lung), *_OVER_BASE_MM) * landmarks.behind_dome(half)
+    return np.asarray(lost * np.maximum(like_other, over_base))
+
+
+def _near_gas(half: Hemithorax) -> Floats:
+    """Above the gut and clear of the gullet, gas in solid tissue is a cavity or an air bronchogram."""
+    gas = (half.hu < AERATED_HU) & ~dilate(half.lung | half.other_lung, times=2) & ~half.wall
+    gas &= (half.height_mm > 0) & (half.lateral_mm > _GULLET_MM) & (half.from_airways_mm > _GULLET_MM)
+    return ramp(distance_mm(gas, half.spacing_mm), *_NEAR_GAS_MM)
+
+
+def _below_mm(half: Hemithorax, lung: Mask) -> Floats:
+    """How much lung lies under each voxel."""
+    return np.asarray(half.voxel_mm * lung.cumsum(axis=0, dtype=np.int16))
 
 
 def _base_mm(half: Hemithorax, lung: Mask) -> float:
     """The usual height at which the lung's columns end below. One with no columns ends at the top."""
     lowest = lung.argmax(axis=0)[lung.any(axis=0)]
     return float(np.median(half.height_mm[lowest]) if len(lowest) else half.height_mm.max())
-
-
-def _near_gas(half: Hemithorax) -> Floats:
-    """Above the gut and clear of the gullet, gas in solid tissue is a cavity or an air bronchogram."""
-    gas = (half.hu < AERATED_HU) & ~dilate(half.lung | half.other_lung, times=2) & ~half.wall
-    gas &= (half.height_mm > 0) & (half.lateral_mm > 15) & (half.from_airways_mm > 15)
-    return ramp(distance_mm(gas, half.spacing_mm).clip(max=100), 22, 8)
-
-
-def _mediastinum_mm(half: Hemithorax) -> Floats | float:
-    """How far it reaches from the midline. On the left it narrows above the heart in front, and the arch behind."""
-    if half.side == RIGHT:
-        return _HALF_WIDTH_MM
-    front = ramp(half.from_back_mm, 100, 120)
-    above = front * ramp(half.height_mm, 15, 45) + (1 - front) * ramp(half.height_mm, 70, 90)
-    return np.asarray(_HEART_MM - (_HEART_MM - _HALF_WIDTH_MM) * above)
