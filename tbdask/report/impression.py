@@ -17,7 +17,7 @@ from tbdask.report.amounts import (
     spoken_size,
 )
 from tbdask.report.selection import is_notable
-from tbdask.report.sentences import NOUNS, is_compressed, lesions_of, named_lungs, shares_pct, worst_zone
+from tbdask.report.sentences import NOUNS, lesions_of, named_lungs, shares_pct, worst_zone
 
 _MINOR_PART = 0.2  # of the involved lung: a kind with less is not named
 _NEARLY_ALL = 0.9
@@ -37,10 +37,10 @@ def _lost_lung(measurements: Measurements) -> Iterator[str]:
     for name, lung in lungs.items():
         if lung.free_air_ml:
             yield f"Pneumothorax or giant bulla on the {name}, of {spoken_size(lung.free_air_ml, 'mL')}."
-        if lung.volume_loss:
-            yield f"Volume loss of the {name} lung, part of which may be collapsed, opaque or resected."
-        elif is_compressed(lung):
+        if lung.effusion_ml > lung.whole.lung_ml:  # always a loss of volume, and one whose cause is known
             yield f"The {name} lung is compressed by an effusion to {spoken_size(lung.whole.lung_ml, 'mL')}."
+        elif lung.volume_loss:
+            yield f"Volume loss of the {name} lung, part of which may be collapsed, opaque or resected."
 
 
 def _cavities(measurements: Measurements) -> Iterator[str]:
@@ -70,7 +70,7 @@ def _involvement(measurements: Measurements) -> tuple[list[str], list[str]]:
     involved, quiet = [], {}
     for side, lung in sorted(measurements.sides.items(), key=lambda item: (-item[1].whole.diseased_pct, item[0])):
         name, focus = SIDE_NAMES[side], _focus(measurements, side)
-        already_named = lung.volume_loss or is_compressed(lung) or lung.free_air_ml or lung.whole.cavity_count
+        already_named = lung.volume_loss or lung.free_air_ml or lung.whole.cavity_count
         if lung.whole.diseased_pct >= TRIVIAL_PCT:
             involved.append(_extent(name, lung) + _largest_solid(measurements, side))
         elif focus and already_named:

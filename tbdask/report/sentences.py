@@ -73,11 +73,6 @@ def worst_zone(lung: Side) -> Zone | None:
     return zones[0] if first_pct >= max(_DOMINANCE * second_pct, TRIVIAL_PCT) else None
 
 
-def is_compressed(lung: Side) -> bool:
-    """Its side holds more fluid than lung, so what is left of it is never called clear."""
-    return lung.effusion_ml > lung.whole.lung_ml
-
-
 def _lung(measurements: Measurements, side: int) -> Iterator[str]:
     if (lung := measurements.sides.get(side)) is None:
         yield "No aerated lung found. It may be opaque, collapsed or resected, and nothing on this side was measured."
@@ -118,13 +113,10 @@ def _extent(lung: Side) -> str:
         )
         total = f"With the lost lung, {spoken_share(lung.whole.involved_pct)} is involved."
         return f"{loss} Of what was found, {involved}. {total}" if pct >= TRIVIAL_PCT else loss
-    opening = f"The lung {'is compressed by the effusion to' if is_compressed(lung) else 'measures'} {volume}"
     if pct > 0:
-        return f"{opening}, of which {involved}."
-    is_clear = lung.whole.calcification_mm3 == 0 and not (
-        lung.whole.cavity_count or is_compressed(lung) or lung.free_air_ml
-    )
-    return f"{opening}{' and is clear' if is_clear else ''}."
+        return f"The lung measures {volume}, of which {involved}."
+    is_clear = not (lung.whole.calcification_mm3 or lung.whole.cavity_count or lung.free_air_ml)
+    return f"The lung measures {volume}{' and is clear' if is_clear else ''}."
 
 
 def _opacity(kind: Kind, pct: float, lesions: Sequence[Lesion], *, has_cavity: bool) -> str:

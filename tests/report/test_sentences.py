@@ -75,12 +75,17 @@ def test_volume_loss_qualifies_every_negative():
 
 def test_a_lung_that_is_missing_shrunken_or_compressed_never_reads_as_clear_or_zero():
     diseases = {}, {"solid": 0.2}, {"nodules": 0.5}, {"glass": 30}, {"calcium": 5}, {"cavities": 1, "cavity_ml": 1}
-    losses = {"volume_loss": True}, {"effusion_ml": 2500}
+    losses = {"volume_loss": True}, {"volume_loss": True, "effusion_ml": 2500}
     lungs = [None, *(side(300, **loss, **disease) for loss in losses for disease in diseases)]
     for right, left in itertools.product(lungs, repeat=2):
         foci = [lesion("nodules", count=6)] if right and right.whole.nodules_pct else []
         text = " ".join(read(measured(right, left, *foci)).values())
         assert not re.search(r"clear|\b0%", text), text
+
+
+def test_a_loss_of_volume_to_fluid_is_named_as_compression():
+    text = read(measured(side(300, volume_loss=True, effusion_ml=2500), CLEAR))
+    assert text["Impression"].startswith("The right lung is compressed by an effusion to 300 mL.")
 
 
 def test_a_mass_is_named_however_little_of_the_lung_it_takes_up():
