@@ -1,7 +1,7 @@
 """Measured findings, reports, lung-graph descriptors and validated models for cohorts of chest CTs."""
 
 from tbdask.api import export, open, run
-from tbdask.errors import UsageError
+from tbdask.errors import StoppedError, UsageError
+from tbdask.version import __version__
 
-__all__ = ["UsageError", "export", "open", "run"]
-__version__ = "0.1.0"
+__all__ = ["StoppedError", "UsageError", "__version__", "export", "open", "run"]

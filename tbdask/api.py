@@ -1,16 +1,15 @@
 """The Python interface. Each function imports its own machinery, so that `import tbdask` is instant."""
 
 from collections.abc import Mapping, Sequence
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
+
+from tbdask.locations import AnyPath, locate, on_disk
 
 if TYPE_CHECKING:
     from distributed import Client
 
     from tbdask.store.results import Results
-
-AnyPath = str | PathLike[str]
 
 
 class Settings(TypedDict, total=False):
@@ -31,6 +30,7 @@ class Settings(TypedDict, total=False):
     seed: int
     workers: int | None
     scheduler: str | None
+    tls: AnyPath | None
     graph: Mapping[str, float]
 
 
@@ -46,13 +46,14 @@ def run(
 ) -> "Results":
     """Process a cohort as `tbdask run` does, on `client` or else on a local cluster of its own.
 
-    Raises UsageError if the run cannot start. A scan that fails raises nothing: see `scans` in the results.
+    Raises UsageError if the run cannot start, and StoppedError if the storage or the cluster fails it later.
+    A scan that fails raises nothing: see `scans` in the results.
     """
     from tbdask.job import Job
     from tbdask.pipeline.run import run_job
 
-    resolved = Job.load(_path(job) if job else None, **settings)
-    run_job(_path(scans), _path(out), resolved, client=client, prune=prune, quiet=quiet)
+    resolved = Job.load(locate(job) if job else None, **settings)
+    run_job(locate(scans), locate(out), resolved, client=client, prune=prune, quiet=quiet)
     return open(out)
 
 
@@ -61,7 +62,7 @@ def open(out: AnyPath) -> "Results":
     from tbdask.store.folder import OutputFolder
     from tbdask.store.results import Results
 
-    return Results(OutputFolder.open(_path(out)))
+    return Results(OutputFolder.open(locate(out)))
 
 
 def export(out: AnyPath, what: str, to: AnyPath, *, overwrite: bool = False) -> list[Path]:
@@ -69,8 +70,4 @@ def export(out: AnyPath, what: str, to: AnyPath, *, overwrite: bool = False) -> 
     from tbdask.pipeline.export import export_results
     from tbdask.store.folder import OutputFolder
 
-    return export_results(OutputFolder.open(_path(out)), what, _path(to), overwrite=overwrite)
-
-
-def _path(path: AnyPath) -> Path:
-    return Path(path).expanduser()
+    return export_results(OutputFolder.open(locate(out)), what, on_disk(to, "An export"), overwrite=overwrite)

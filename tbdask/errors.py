@@ -1,8 +1,10 @@
-"""Faults in what the user gave. Their messages name the file, the value found and the fix."""
+"""Faults that a user can mend. Their messages name the file, the value found and the fix."""
 
+import errno
 from collections.abc import Iterable
 
 _SHOWN = 5
+_FULL = errno.ENOSPC, errno.EDQUOT
 
 
 class TbdaskError(Exception):
@@ -15,6 +17,27 @@ class UsageError(TbdaskError):
 
 class ScanError(TbdaskError):
     """One scan cannot be processed. The others go on."""
+
+
+class OutageError(TbdaskError):
+    """The storage or the cluster is of no use for now. No scan is to blame."""
+
+
+class StoppedError(TbdaskError):
+    """A run ended early. What it finished is kept, and the same command goes on from there."""
+
+
+def explained(error: BaseException) -> str:
+    """The system's errors as sentences, like tbdask's own."""
+    if not isinstance(error, OSError) or not error.errno:
+        return str(error)
+    advice = "The disk or its quota is full. Make room." if error.errno in _FULL else "Check the path and the access."
+    return f"{f'{error.filename}: ' if error.filename else ''}{error.strerror}. {advice}"
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether the next scan would meet the same fault."""
+    return isinstance(error, OutageError | UsageError) or getattr(error, "errno", None) in (*_FULL, errno.EROFS)
 
 
 def some(items: Iterable[object]) -> str:

@@ -1,16 +1,18 @@
 """A run's settings: from a TOML file, overridden by flags or keywords."""
 
+import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer, PlainValidator, ValidationError, ValidationInfo
 from pydantic_core import ErrorDetails
 
 from tbdask.errors import UsageError
+from tbdask.locations import Location, S3Path, locate, on_disk
 
-_PATHS = ("masks", "labels", "model", "lungmask_weights")
+_PATHS = ("masks", "labels", "model", "lungmask_weights", "tls")
 
 FEATURE_SETTINGS = {"graph": "graph", "findings": "trust_masks"}  # the setting that belongs to each feature
 MODEL_FEATURES = {"svm": ("graph",)}  # what each model learns from
@@ -24,6 +26,18 @@ def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _located(value: object) -> Location:
+    if not isinstance(value, str | os.PathLike | S3Path):
+        raise ValueError("it should be a path")
+    return locate(value)
+
+
+def _on_disk(value: object, about: ValidationInfo) -> Path:
+    return on_disk(_located(value), f"The setting '{about.field_name}'")
+
+
+_Anywhere = Annotated[Location, PlainValidator(_located), PlainSerializer(str)]
+_OnDisk = Annotated[Path, BeforeValidator(_on_disk)]
 _Listed = BeforeValidator(_listed), Field(min_length=1)
 Feature = Annotated[Literal["graph", "findings"], BeforeValidator(_lower)]
 ModelName = Annotated[Literal["svm"], BeforeValidator(_lower)]
@@ -40,12 +54,12 @@ class GraphSettings(BaseModel, frozen=True, extra="forbid"):
 class Job(BaseModel, frozen=True, extra="forbid"):
     """docs/settings.md describes each setting."""
 
-    masks: Path | None = None
+    masks: _Anywhere | None = None
     trust_masks: bool = False
     segmenter: Annotated[Literal["builtin", "lungmask"], BeforeValidator(_lower)] = "builtin"
-    lungmask_weights: Path | None = None
-    labels: Path | None = None
-    model: Path | None = None
+    lungmask_weights: _OnDisk | None = None
+    labels: _Anywhere | None = None
+    model: _Anywhere | None = None
     targets: Annotated[tuple[str, ...], *_Listed] | None = None
     group: str | None = None
     orientation: str | None = None
@@ -55,10 +69,11 @@ class Job(BaseModel, frozen=True, extra="forbid"):
     seed: int = Field(default=0, ge=0, lt=2**32)
     workers: int | None = Field(default=None, ge=1)
     scheduler: str | None = None
+    tls: _OnDisk | None = None
     graph: GraphSettings = GraphSettings()
 
     @classmethod
-    def load(cls, file: Path | None = None, **overrides: object) -> "Job":
+    def load(cls, file: Location | None = None, **overrides: object) -> "Job":
         """The file's settings, if there is one, under every override that is not None."""
         given = {name: value for name, value in overrides.items() if value is not None}
         try:
@@ -81,6 +96,8 @@ class Job(BaseModel, frozen=True, extra="forbid"):
             raise UsageError("--targets and --group name columns of a label table. Give that table with --labels.")
         if self.lungmask_weights and self.segmenter != "lungmask":
             raise UsageError("--lungmask-weights would not be used. Give --segmenter lungmask too, or leave it out.")
+        if self.tls and not self.scheduler:
+            raise UsageError("--tls would not be used. Give --scheduler too, or leave it out.")
         for model in self.models if self.labels else ():
             self.require_features(model)
 
@@ -92,7 +109,7 @@ class Job(BaseModel, frozen=True, extra="forbid"):
             )
 
 
-def _read(file: Path) -> dict[str, Any]:
+def _read(file: Location) -> dict[str, Any]:
     try:
         settings = tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -102,10 +119,10 @@ def _read(file: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"The job file {file} is not valid TOML: {error}.") from None
     paths = {name: value for name in _PATHS if isinstance(value := settings.get(name), str)}
-    return settings | {name: file.parent / Path(path).expanduser() for name, path in paths.items()}
+    return settings | {name: locate(path, file.parent) for name, path in paths.items()}
 
 
-def _explain(fault: ErrorDetails, given: dict[str, object], file: Path | None) -> str:
+def _explain(fault: ErrorDetails, given: dict[str, object], file: Location | None) -> str:
     names = [part for part in fault["loc"] if isinstance(part, str)]
     where = "The setting" if names[0] in given else f"In {file}, the setting"
     if fault["type"] == "extra_forbidden":

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tbdask.errors import UsageError, some
 from tbdask.inputs.files import Listing, bare, fold, is_sheet, list_images
 from tbdask.inputs.ids import assign_ids
 from tbdask.inputs.matching import MASK_SUFFIX, match_masks
+from tbdask.locations import Location, S3Path, identity
 
 if TYPE_CHECKING:
     from tbdask.inputs.manifest import Entry
@@ -21,8 +21,8 @@ class ScanFiles:
 
     id: str
     name: str
-    path: Path
-    mask: Path | None
+    path: Location
+    mask: Location | None
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,12 @@ class Cohort:
 
 
 def find_scans(
-    scans: Path,
-    masks: Path | None,
+    scans: Location,
+    masks: Location | None,
     *,
     known: Mapping[str, str],
-    holds: Callable[[Path, str], bool],
-    ignore: Path | None,
+    holds: Callable[[Location, str], bool],
+    ignore: Location | None,
     reserved: Collection[str] = (),
 ) -> Cohort:
     """The scans in a folder and below it, in a manifest, or one file, with their masks; or UsageError.
@@ -68,11 +68,11 @@ def find_scans(
 
 
 def _listed_scans(
-    manifest: Path,
-    masks: Path | None,
+    manifest: Location,
+    masks: Location | None,
     known: Mapping[str, str],
-    holds: Callable[[Path, str], bool],
-    ignore: Path | None,
+    holds: Callable[[Location, str], bool],
+    ignore: Location | None,
     reserved: Collection[str],
 ) -> Cohort:
     from tbdask.inputs.manifest import read_manifest  # pandas is slow to import, and a folder does not need it
@@ -101,7 +101,7 @@ def _listed_scans(
     )
 
 
-def _check_ids(manifest: Path, entries: "list[Entry]", earlier: Collection[str]) -> None:
+def _check_ids(manifest: Location, entries: "list[Entry]", earlier: Collection[str]) -> None:
     """Many file systems would store two such scans in one place."""
     spellings = {fold(scan): scan for scan in earlier}
     for entry in entries:
@@ -116,13 +116,13 @@ def _by_id(files: Iterable[ScanFiles]) -> tuple[ScanFiles, ...]:
     return tuple(sorted(files, key=lambda scan: scan.id))
 
 
-def _list(root: Path, role: str, skip: Collection[Path | None]) -> Listing:
-    if not os.access(root, os.R_OK):
+def _list(root: Location, role: str, skip: Collection[Location | None]) -> Listing:
+    if not (root.exists() if isinstance(root, S3Path) else os.access(root, os.R_OK)):
         raise UsageError(f"{root}, given as {role}, does not exist or cannot be read. Check the path.")
     return list_images(root.absolute(), [folder for folder in skip if folder])
 
 
-def _masks_among(images: Mapping[str, Path], offered: Mapping[str, Path]) -> set[str]:
+def _masks_among(images: Mapping[str, Location], offered: Mapping[str, Location]) -> set[str]:
     """The files named like masks that lie beside their scan, or in the folder of masks."""
     paths = {name: fold(str(bare(name))) for name in images}
     owners = {name: MASK_SUFFIX.sub("", path) for name, path in paths.items() if MASK_SUFFIX.search(path)}
@@ -135,12 +135,14 @@ def _masks_among(images: Mapping[str, Path], offered: Mapping[str, Path]) -> set
     }
 
 
-def _without(files: Mapping[str, Path], others: Mapping[str, Path]) -> dict[str, Path]:
-    targets = {os.path.realpath(path) for path in others.values()}
-    return {name: path for name, path in files.items() if os.path.realpath(path) not in targets}
+def _without(files: Mapping[str, Location], others: Mapping[str, Location]) -> dict[str, Location]:
+    targets = {identity(path) for path in others.values()}
+    return {name: path for name, path in files.items() if identity(path) not in targets}
 
 
-def _find_masks(root: Path, masks: Mapping[str, Path], ids: Mapping[str, str]) -> tuple[dict[str, Path], list[str]]:
+def _find_masks(
+    root: Location, masks: Mapping[str, Location], ids: Mapping[str, str]
+) -> tuple[dict[str, Location], list[str]]:
     """Each mask under its scan's name, and notes on what has no partner."""
     if not masks:
         raise UsageError(f"No masks found in {root}: give .nii or .nii.gz files other than the scans themselves.")

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from unicodedata import normalize
 
+from tbdask.locations import Location, S3Path
+
 WORKBOOKS, UNREAD_SHEETS = (".xlsx", ".xlsm"), (".xls", ".ods", ".numbers")
 
 _SHEETS = (".csv", ".tsv", ".txt", *WORKBOOKS, *UNREAD_SHEETS)
@@ -18,27 +20,25 @@ _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".7z", ".rar")
 class Listing:
     """What lies below a root. Names are POSIX paths below it."""
 
-    images: dict[str, Path] = field(default_factory=dict)
+    images: dict[str, Location] = field(default_factory=dict)
     other_formats: list[str] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
 
 
-def list_images(root: Path, skip: Collection[Path] = ()) -> Listing:
+def list_images(root: Location, skip: Collection[Location] = ()) -> Listing:
     """The images below an absolute folder, except in the folders to `skip`; or the file `root` itself."""
     listing = Listing()
-    is_folder = root.is_dir()
-    for path in _walk(root, skip, listing.unreadable) if is_folder else [root]:
-        name = path.relative_to(root).as_posix() if is_folder else path.name
+    for name, path in _files(root, skip, listing.unreadable).items():
         if name.lower().endswith(_NIFTI):
             listing.images[name] = path
         elif name.lower().endswith(_OTHER_IMAGES + _ARCHIVES):
             listing.other_formats.append(name)
-        elif not path.exists():  # a link to a folder that is offline
+        elif isinstance(path, Path) and not path.exists():  # a link to a folder that is offline
             listing.unreadable.append(str(path))
     return listing
 
 
-def is_sheet(path: Path) -> bool:
+def is_sheet(path: Location) -> bool:
     return path.suffix.lower() in _SHEETS and not path.is_dir()
 
 
@@ -51,6 +51,17 @@ def bare(name: str) -> PurePosixPath:
 def fold(text: str) -> str:
     """The same for any two names that a file system may take for one."""
     return normalize("NFC", text).casefold()
+
+
+def _files(root: Location, skip: Collection[Location], unreadable: list[str]) -> dict[str, Location]:
+    if not root.is_dir():
+        return {root.name: root}
+    if isinstance(root, S3Path):
+        skipped = tuple(f"{folder}/" for folder in skip if str(folder).startswith(f"{root}/"))
+        paths = {name: root / name for name, _ in root.files() if not any(map(_is_clutter, name.split("/")))}
+        return {name: path for name, path in paths.items() if not str(path).startswith(skipped)}
+    on_disk = [folder for folder in skip if isinstance(folder, Path)]
+    return {path.relative_to(root).as_posix(): path for path in _walk(root, on_disk, unreadable)}
 
 
 def _walk(root: Path, skip: Collection[Path], unreadable: list[str]) -> Iterator[Path]:

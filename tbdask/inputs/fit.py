@@ -6,7 +6,6 @@ But a true mask already holds the aerated lung, so no mirroring or shifting of i
 
 from dataclasses import dataclass
 from itertools import combinations, permutations
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +16,7 @@ from tbdask.anatomy.placement import from_source_grid
 from tbdask.arrays import Mask
 from tbdask.errors import ScanError
 from tbdask.inputs.survey import inner_gas, survey_grid
+from tbdask.locations import Location
 
 # A true mask of healthy lungs is over 90% aerated. Undoing a mirroring raises a mask's share by a factor of 1.1 to 1.5,
 # or less if one lung is solid. Shifts of a few millimetres are mere sloppiness.
@@ -48,7 +48,7 @@ class Landmarks:
         return _share(mask, self.gas)
 
 
-def judge_fit(path: Path, mask: Mask, landmarks: Landmarks, *, placed_by_header: bool) -> list[str]:
+def judge_fit(path: Location, mask: Mask, landmarks: Landmarks, *, placed_by_header: bool) -> list[str]:
     """Flags for a doubtful fit, or ScanError for a bad one. A header earns the mask the benefit of the doubt."""
     _refuse_other_structures(path, mask, landmarks)
     aerated = landmarks.aerated(mask)
@@ -69,7 +69,7 @@ def judge_fit(path: Path, mask: Mask, landmarks: Landmarks, *, placed_by_header:
     )
 
 
-def _refuse_other_structures(path: Path, mask: Mask, landmarks: Landmarks) -> None:
+def _refuse_other_structures(path: Location, mask: Mask, landmarks: Landmarks) -> None:
     aerated, of_gas, of_body = landmarks.aerated(mask), _share(landmarks.gas, mask), _share(landmarks.body, mask)
     if aerated < 0.1 or of_gas < 0.1 or of_body > 0.75:
         raise ScanError(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import pandas as pd
 
@@ -13,6 +12,7 @@ from tbdask.inputs.label_columns import id_position, is_key_heading, patient_col
 from tbdask.inputs.label_ids import match_scans
 from tbdask.inputs.sheets import read_sheet
 from tbdask.inputs.spelling import is_missing, one_spelling
+from tbdask.locations import Location
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Labels:
 
 
 def read_labels(
-    path: Path,
+    path: Location,
     scans: Sequence[str],
     *,
     targets: Sequence[str] | None = None,

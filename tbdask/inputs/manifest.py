@@ -1,13 +1,11 @@
 """A manifest: a table that lists the scans, and may give their ids, patients, time points and masks."""
 
 import functools
-import os
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
@@ -18,6 +16,7 @@ from tbdask.inputs.ids import is_safe
 from tbdask.inputs.label_classes import yes_or_no
 from tbdask.inputs.sheets import read_sheet, tidy
 from tbdask.inputs.spelling import is_missing, one_spelling
+from tbdask.locations import Location, each, identity, is_url, locate
 
 _PATH = re.compile(r"(file|image|scan|ct)?path|file(name)?")
 _ROLES = {
@@ -36,14 +35,14 @@ class Entry:
 
     row: int
     name: str
-    path: Path
-    mask: Path | None
+    path: Location
+    mask: Location | None
     scan: str
     patient: str
     timepoint: str
 
 
-def read_manifest(file: Path) -> tuple[list[Entry], list[str]]:
+def read_manifest(file: Location) -> tuple[list[Entry], list[str]]:
     """The rows that are not excluded, and notes; or UsageError."""
     table = read_sheet(file, functools.partial(is_heading, _PATH), least_columns=1)
     try:
@@ -52,20 +51,20 @@ def read_manifest(file: Path) -> tuple[list[Entry], list[str]]:
         raise UsageError(f"{file}: {fault}") from None
 
 
-def _interpret(table: pd.DataFrame, folder: Path) -> tuple[list[Entry], list[str]]:
+def _interpret(table: pd.DataFrame, folder: Location) -> tuple[list[Entry], list[str]]:
     headings = _headings(list(table.columns))
     cells = pd.DataFrame({role: _column(table, headings.get(role)) for role in (*_ROLES, "timepoint")})
     excluded = [row for row, cell in cells["exclude"].items() if _is_excluded(row, cell)]
     cells = cells.drop(excluded)
     _check_cells(cells)
     patients, joined = one_spelling(filter(None, cells["patient"]))
-    locate = functools.partial(_locate, folder, functools.cache(_by_tidy_name))
+    paths = _locate_all(folder, [*cells["path"], *filter(None, cells["mask"])])
     entries = [
         Entry(
             row=row.Index,
             name=_posix(row.path),
-            path=locate(row.path),
-            mask=locate(row.mask) if row.mask else None,
+            path=paths[row.path],
+            mask=paths.get(row.mask),
             scan=row.scan,
             patient=patients.get(row.patient, ""),
             timepoint=row.timepoint,
@@ -125,7 +124,7 @@ def _check_entries(entries: list[Entry]) -> None:
             f"none of its files exists, such as {entries[0].path} in row {entries[0].row}. "
             "Paths start from the manifest's own folder, unless they are absolute."
         )
-    if rows := _alike(entries, lambda entry: os.path.realpath(entry.path)):
+    if rows := _alike(entries, lambda entry: identity(entry.path)):
         raise UsageError(f"rows {_numbers(rows)} list the same file, {rows[0].name}. Keep one, or exclude the others.")
     if rows := _alike(entries, lambda entry: fold(entry.scan)):
         raise UsageError(
@@ -147,22 +146,25 @@ def _numbers(entries: list[Entry]) -> str:
 
 
 def _posix(cell: str) -> str:
-    return posixpath.normpath(cell.replace("\\", "/"))
+    return cell if is_url(cell) else posixpath.normpath(cell.replace("\\", "/"))
 
 
-def _locate(folder: Path, listing: Callable[[Path], Mapping[str, str]], cell: str) -> Path:
-    """Cells are tidied, so a name with two spaces or with separate accents has to be looked up."""
-    written = os.path.expanduser(_posix(cell))  # noqa: PTH111, as pathlib's raises on a name such as "~a.nii"
-    if (folder / written).exists():
-        return folder / written
-    path = folder
-    for part in PurePosixPath(written).parts:
-        path /= listing(path).get(part, part)
-    return path
+def _locate_all(folder: Location, cells: list[str]) -> dict[str, Location]:
+    listing = functools.cache(_by_tidy_name)
+
+    def look_up(path: Location) -> Location:
+        """Cells are tidied, so a name with two spaces or with separate accents has to be looked up."""
+        if path == path.parent or path.exists():
+            return path
+        parent = look_up(path.parent)
+        return parent / listing(parent).get(path.name, path.name)
+
+    written = [locate(_posix(cell), folder) for cell in cells]
+    return dict(zip(cells, each(look_up, written, at=written[0]), strict=True))
 
 
-def _by_tidy_name(folder: Path) -> dict[str, str]:
-    return {tidy(path.name): path.name for path in folder.glob("*")}
+def _by_tidy_name(folder: Location) -> dict[str, str]:
+    return {tidy(path.name): path.name for path in folder.iterdir()} if folder.is_dir() else {}
 
 
 def _notes(entries: list[Entry], unused: list[str], excluded: list[int], joined: list[str]) -> Iterator[str]:

@@ -1,7 +1,5 @@
 """From a mask file to right and left lungs on the scan's grid."""
 
-from pathlib import Path
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,11 +12,12 @@ from tbdask.inputs.geometry import locate, same_place
 from tbdask.inputs.nifti import open_nifti
 from tbdask.inputs.scans import Scan
 from tbdask.inputs.stored import StoredImage, times
+from tbdask.locations import Location
 
 MAX_LABELS = 32  # Enough for the twenty lung segments.
 
 
-def read_mask(path: Path, scan: Scan) -> tuple[NDArray[np.uint8], tuple[str, ...]]:
+def read_mask(path: Location, scan: Scan) -> tuple[NDArray[np.uint8], tuple[str, ...]]:
     """The lungs on `scan.ct.grid`, 1 = right and 2 = left, and a flag for each doubt or repair; or ScanError."""
     labels, flags = _placed_labels(open_nifti(path), scan)
     return assign_sides(labels, scan.ct), tuple(flags)

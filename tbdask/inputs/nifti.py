@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 from tbdask.anatomy.grid import Shape
 from tbdask.errors import ScanError
 from tbdask.inputs.stored import StoredImage, times
+from tbdask.locations import Location
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # Metres and micrometres. The other codes are millimetres and unknown.
@@ -29,7 +30,7 @@ _GzipFile: Callable[..., BufferedIOBase] = igzip.IGzipFile
 _InflateError = cast("type[Exception]", isal_zlib.IsalError)
 
 
-def open_nifti(path: Path) -> StoredImage:
+def open_nifti(path: Location) -> StoredImage:
     """Read the header, and no more."""
     header = _read_header(path)
     try:
@@ -66,7 +67,7 @@ def _header_for(voxels: NDArray[Any], affine: NDArray[np.float64]) -> Nifti1Head
 
 
 @contextmanager
-def _stream(path: Path) -> Iterator[BufferedIOBase]:
+def _stream(path: Location) -> Iterator[BufferedIOBase]:
     """The file's bytes, inflated if they are gzip, whatever the name says."""
     try:
         with path.open("rb") as file:
@@ -79,7 +80,7 @@ def _stream(path: Path) -> Iterator[BufferedIOBase]:
         raise ScanError(f"{path}: cannot be read ({error.strerror}). Check the file and its permissions.") from error
 
 
-def _read_header(path: Path) -> Nifti1Header:
+def _read_header(path: Location) -> Nifti1Header:
     with _stream(path) as stream:
         start = stream.read(Nifti2Header.sizeof_hdr)
     if not start:
@@ -97,7 +98,7 @@ def _read_header(path: Path) -> Nifti1Header:
     )
 
 
-def _describe(path: Path, header: Nifti1Header) -> StoredImage:
+def _describe(path: Location, header: Nifti1Header) -> StoredImage:
     shape, dtype = _shape(path, header), _dtype(path, header)
     mm_per_unit = _MM_PER_UNIT.get(int(header["xyzt_units"]) % 8, 1.0)
     slope, intercept = header.get_slope_inter()
@@ -114,7 +115,7 @@ def _describe(path: Path, header: Nifti1Header) -> StoredImage:
     )
 
 
-def _shape(path: Path, header: Nifti1Header) -> Shape:
+def _shape(path: Location, header: Nifti1Header) -> Shape:
     lengths: tuple[int, ...] = header.get_data_shape()
     i, j, k, *rest = *lengths, 1, 1, 1
     if any(length != 1 for length in rest):
@@ -125,7 +126,7 @@ def _shape(path: Path, header: Nifti1Header) -> Shape:
     return i, j, k
 
 
-def _dtype(path: Path, header: Nifti1Header) -> np.dtype[Any]:
+def _dtype(path: Location, header: Nifti1Header) -> np.dtype[Any]:
     try:
         dtype: np.dtype[Any] = header.get_data_dtype()
     except KeyError:
@@ -148,7 +149,7 @@ def _forms(header: Nifti1Header) -> dict[str, NDArray[np.float64]]:
     return forms
 
 
-def _slabs(path: Path, offset: int, shape: Shape, dtype: np.dtype[Any]) -> Iterator[NDArray[Any]]:
+def _slabs(path: Location, offset: int, shape: Shape, dtype: np.dtype[Any]) -> Iterator[NDArray[Any]]:
     columns, rows, slices = shape
     slice_bytes = columns * rows * dtype.itemsize
     step = max(1, _SLAB_BYTES // slice_bytes)

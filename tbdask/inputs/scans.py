@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from math import isclose
-from pathlib import Path
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from tbdask.anatomy.placement import coincide, from_source_grid, upright_grid
 from tbdask.inputs.geometry import locate
 from tbdask.inputs.hounsfield import read_hounsfield
 from tbdask.inputs.nifti import open_nifti
+from tbdask.locations import Location
 
 THICK_SLICE_MM = 5
 
@@ -25,7 +25,7 @@ class Scan:
     flags: tuple[str, ...]
 
 
-def read_scan(path: Path, *, orientation: str | None = None) -> Scan:
+def read_scan(path: Location, *, orientation: str | None = None) -> Scan:
     """Read a chest CT, or raise ScanError.
 
     `orientation`, such as "LPS", counts only if the header states none or contradicts itself.

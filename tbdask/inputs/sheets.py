@@ -6,7 +6,6 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from zipfile import BadZipFile
 
 import openpyxl
@@ -14,6 +13,7 @@ import pandas as pd
 
 from tbdask.errors import UsageError
 from tbdask.inputs.files import UNREAD_SHEETS, WORKBOOKS
+from tbdask.locations import Location
 
 Rows = list[list[str]]
 
@@ -21,7 +21,7 @@ _DELIMITERS = "\t;,"  # the comma is last, since it is also a decimal mark
 _INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff\x1a]")
 
 
-def read_sheet(path: Path, is_key_heading: Callable[[str], bool], least_columns: int = 2) -> pd.DataFrame:
+def read_sheet(path: Location, is_key_heading: Callable[[str], bool], least_columns: int = 2) -> pd.DataFrame:
     """The cells below the header, trimmed, and indexed by the row numbers that a spreadsheet shows.
 
     `is_key_heading` knows headings that the table is likely to have. They tell the header from titles above it,
@@ -38,7 +38,7 @@ def read_sheet(path: Path, is_key_heading: Callable[[str], bool], least_columns:
     return _table(path, *headed[0])
 
 
-def _read_cells(path: Path) -> list[Rows]:
+def _read_cells(path: Location) -> list[Rows]:
     if path.suffix.lower() in UNREAD_SHEETS:
         raise UsageError(f"{path} is in a format that tbdask does not read. Save it as .xlsx or as CSV UTF-8.")
     try:
@@ -47,7 +47,7 @@ def _read_cells(path: Path) -> list[Rows]:
         raise UsageError(f"Cannot read {path}: {error.strerror or error}. Give a CSV or .xlsx file.") from error
 
 
-def _read_csv(path: Path) -> Rows:
+def _read_csv(path: Location) -> Rows:
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -62,10 +62,10 @@ def _read_csv(path: Path) -> Rows:
     return rows
 
 
-def _read_workbook(path: Path) -> list[Rows]:
+def _read_workbook(path: Location) -> list[Rows]:
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles and validation, which are not read
-            workbook = openpyxl.load_workbook(path, data_only=True)
+            workbook = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), data_only=True)
     except (BadZipFile, KeyError, SyntaxError, ValueError) as error:
         raise UsageError(
             f"{path} is not a readable Excel workbook. Save it again as .xlsx, without a password, or as CSV UTF-8."
@@ -104,7 +104,7 @@ def _first_wide_row(rows: Rows, least_columns: int) -> int | None:
     return next((n for n, row in enumerate(rows) if _filled(row) >= least), None)
 
 
-def _table(path: Path, rows: Rows, top: int) -> pd.DataFrame:
+def _table(path: Location, rows: Rows, top: int) -> pd.DataFrame:
     header, body = rows[top], {n: row for n, row in enumerate(rows[top + 1 :], top + 2) if any(row)}
     for number, row in body.items():
         if any(row[len(header) :]):

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from math import prod
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from tbdask.anatomy.grid import Scalar, Shape, Vector
 from tbdask.errors import ScanError
+from tbdask.locations import Location
 
 MAX_VOXELS = 2_000_000_000
 
@@ -19,7 +19,7 @@ MAX_VOXELS = 2_000_000_000
 class StoredImage:
     """A header's claims, and a way to the voxels. Lengths are in millimetres, and axes in file order."""
 
-    path: Path
+    path: Location
     shape: Shape
     spacing_mm: Vector
     affines: Mapping[str, NDArray[np.float64]]

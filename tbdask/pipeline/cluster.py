@@ -1,26 +1,30 @@
 """The Dask cluster that a run works on."""
 
+import json
 import logging
 import os
 import signal
 import sys
 import threading
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from unittest.mock import patch
 
 import dask
-from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster
+from dask.utils import key_split
+from distributed import Client, KilledWorker, LocalCluster, Security
+from distributed.client import ClosedClientError
 from distributed.comm.addressing import get_address_host_port
-from distributed.system import MEMORY_LIMIT
+from distributed.comm.core import CommClosedError
 
-from tbdask.errors import UsageError
+from tbdask.errors import OutageError, UsageError
+from tbdask.pipeline.machine import default_workers, memory_bytes
 
 _LOOPBACK = "127.0.0.1"
-_BYTES_PER_WORKER = 1.5 * 2**30
+_TLS_FILES = "ca.crt", "tls.crt", "tls.key"  # as a Kubernetes secret names them
 
 # One thread per worker process, whatever the library. Dask's own malloc setting would hand every tile's
 # temporary arrays back to the system, and fault them in again for the next tile. So freed memory is kept, and
@@ -36,11 +40,6 @@ WORKER_ENVIRONMENT = {
 }
 
 
-def default_workers() -> int:
-    """What the cores and memory allow, within the limits of a container or a batch job."""
-    return max(1, min(CPU_COUNT, int(MEMORY_LIMIT // _BYTES_PER_WORKER)))
-
-
 @contextmanager
 def local_cluster(workers: int | None = None) -> Iterator[Client]:
     """Worker processes on this machine. Nothing listens beyond loopback."""
@@ -51,8 +50,11 @@ def local_cluster(workers: int | None = None) -> Iterator[Client]:
         "distributed.worker.profile.enabled": False,
         "distributed.admin.tick.interval": "1s",
         "distributed.admin.system-monitor.interval": "5s",
-        "distributed.worker.memory.monitor-interval": "500ms",
+        "distributed.worker.memory.monitor-interval": "5s",
+        # The workers' shares add up to what scans in flight may take. A large scan may have more than one share.
+        **{f"distributed.worker.memory.{step}": False for step in ("target", "spill", "pause", "terminate")},
     }
+    workers = workers or default_workers()
     # Workers inherit this process's environment, which outranks Dask's settings. It is put back afterwards.
     with (
         patch.dict(os.environ, WORKER_ENVIRONMENT),
@@ -62,7 +64,8 @@ def local_cluster(workers: int | None = None) -> Iterator[Client]:
     ):
         with _deaf_to_interrupts():
             cluster = LocalCluster(
-                n_workers=workers or default_workers(),
+                n_workers=workers,
+                memory_limit=memory_bytes() // workers,
                 threads_per_worker=1,
                 host=_LOOPBACK,
                 # Without an address, these HTTP servers would listen on every interface.
@@ -75,17 +78,54 @@ def local_cluster(workers: int | None = None) -> Iterator[Client]:
         yield stack.enter_context(Client(cluster, set_as_default=False))
 
 
-def remote_cluster(scheduler: str) -> Client:
+def remote_cluster(scheduler: str, tls: Path | None = None) -> Client:
     """A client of the scheduler at this address, or of the one that this scheduler file names."""
     try:
-        if Path(scheduler).is_file():
-            return Client(scheduler_file=scheduler, set_as_default=False)
-        get_address_host_port(scheduler)  # a client that is given a malformed address takes a minute to close
-        return Client(scheduler, set_as_default=False)
-    except (OSError, ValueError) as error:
+        address = json.loads(Path(scheduler).read_bytes())["address"] if Path(scheduler).is_file() else scheduler
+        if "://" not in address:
+            address = f"{'tls' if tls else 'tcp'}://{address}"
+        get_address_host_port(address)  # a client that is given a malformed address takes a minute to close
+    except (OSError, ValueError, KeyError, TypeError):
         raise UsageError(
-            f"No Dask scheduler answers at {scheduler} ({error}). Give a scheduler file, or tcp://HOST:PORT."
+            f"--scheduler {scheduler} is neither a scheduler file nor an address such as tcp://HOST:PORT."
         ) from None
+    security = _security(address, tls)
+    try:
+        return Client(address, security=security, set_as_default=False)
+    except (OSError, RuntimeError) as error:
+        advice = (
+            "that both sides' certificates come from one authority" if "tls" in address else "whether it asks for TLS"
+        )
+        raise UsageError(
+            f"No Dask scheduler answers at {address} ({error}). Check the address, and {advice}."
+        ) from None
+
+
+@contextmanager
+def as_outage() -> Iterator[None]:
+    """Dask's ways of saying that the cluster has failed, in words for the user."""
+    try:
+        yield
+    except (CancelledError, ClosedClientError, CommClosedError):
+        raise OutageError("The connection to the Dask scheduler was lost.") from None
+    except KilledWorker as error:
+        raise OutageError(f"Workers kept dying in {key_split(error.task)}, most likely for lack of memory.") from None
+
+
+def _security(address: str, tls: Path | None) -> Security:
+    """Without a folder, Dask's own configuration names the certificates."""
+    if tls and not address.startswith("tls://"):
+        raise UsageError(f"The scheduler at {address} is not encrypted. Give its tls:// address, or leave --tls out.")
+    authority, certificate, key = (str(tls / name) for name in _TLS_FILES) if tls else (None, None, None)
+    security = Security(tls_ca_file=authority, tls_client_cert=certificate, tls_client_key=key) if tls else Security()
+    advice = f"Give --tls a folder with {', '.join(_TLS_FILES)}."
+    try:
+        context = security.get_connection_args("client")["ssl_context"]
+    except OSError as error:
+        raise UsageError(f"The client's certificate cannot be used ({error.strerror}). {advice}") from None
+    if address.startswith("tls://") and not context:
+        raise UsageError(f"The scheduler at {address} asks for a certificate. {advice}")
+    return security
 
 
 @contextmanager

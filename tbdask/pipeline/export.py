@@ -13,8 +13,8 @@ from tbdask.anatomy.placement import to_source_grid
 from tbdask.anatomy.resample import Resampler
 from tbdask.errors import UsageError
 from tbdask.inputs.nifti import write_nifti
+from tbdask.locations import replacing
 from tbdask.pipeline.legends import LEGENDS
-from tbdask.store.files import replacing
 from tbdask.store.folder import OutputFolder
 from tbdask.store.results import Results
 from tbdask.store.scan import ScanStore

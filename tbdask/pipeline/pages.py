@@ -1,15 +1,19 @@
 """Keeping the reports and the index in step with the records."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
-from distributed import Client
 
 from tbdask.anatomy.grid import SIDE_NAMES
+from tbdask.errors import is_outage
+from tbdask.locations import each
 from tbdask.pipeline.failures import failure_of
+from tbdask.pipeline.flight import Steps, fly
 from tbdask.pipeline.progress import Reporter
+from tbdask.pipeline.tasks import Submitter, Tasks
 from tbdask.report import CohortRow, GraphView, Pictures, Prediction, ScanFacts, cohort_page, scan_page
 from tbdask.store.folder import OutputFolder
 from tbdask.store.records import Failure, Member, key_of
@@ -26,12 +30,24 @@ _FEW_REPORTS = 50  # are written in less time than a cluster takes to start
 
 @dataclass(frozen=True)
 class Report:
-    """A report to be written. `key` stands for all that it shows."""
+    """What a scan's report takes from the cohort."""
 
     store: ScanStore
     member: Member
-    prediction: Prediction | None
-    key: str
+    predicted: tuple[str, Prediction] | None  # with the key of the graph that it was made from
+
+    def prediction(self, published: Mapping[str, str]) -> Prediction | None:
+        return self.predicted[1] if self.predicted and self.predicted[0] == published.get(GraphRecord.name) else None
+
+    def key(self, published: Mapping[str, str]) -> str:
+        """Stands for all that the page shows."""
+        patient, timepoint = self.member.patient, self.member.timepoint
+        return key_of(self.store.id, published, patient, timepoint, self.prediction(published), METHOD_VERSION)
+
+    def is_outdated(self) -> bool:
+        """Whether the scan should have a report and has no current one. An older one is deleted."""
+        published = self.store.published()
+        return PicturesRecord.name in published and not self.store.keep_report(self.key(published))
 
 
 class Pages:
@@ -42,24 +58,20 @@ class Pages:
         header, rows = self._stored.table if self._stored else ([], [])
         self._rows = {row[0]: dict(zip(header[1:], row[1:], strict=True)) for row in rows}
 
-    def outdated(self, store: ScanStore) -> Report | None:
-        """The scan's report, if it should have one and has no current one. An older one is deleted."""
-        if PicturesRecord.name not in (published := store.published()):
-            return None
-        member, prediction = self._members[store.id], self._prediction(store.id, published)
-        key = key_of(store.id, published, member.patient, member.timepoint, prediction, METHOD_VERSION)
-        return None if store.keep_report(key) else Report(store, member, prediction, key)
+    def report(self, scan: str) -> Report:
+        return Report(self._folder.scan(scan), self._members[scan], self._predicted(scan))
 
     def all_outdated(self) -> list[Report]:
-        return [report for scan in self._members if (report := self.outdated(self._folder.scan(scan)))]
+        reports = [self.report(scan) for scan in self._members]
+        return list(compress(reports, each(Report.is_outdated, reports, at=self._folder.root)))
 
     def write_index(self, summaries: Sequence[Summary]) -> None:
         metrics = self._stored.metrics if self._stored else None
-        self._folder.write_index(cohort_page([self._row(summary) for summary in summaries], metrics=metrics))
+        self._folder.write_index(cohort_page(each(self._row, summaries, at=self._folder.root), metrics=metrics))
 
     def _row(self, summary: Summary) -> CohortRow:
-        store = self._folder.scan(summary.scan)
-        pictures = store.read(PicturesRecord) if summary.measurements else None
+        report = self.report(summary.scan)
+        pictures = report.store.read(PicturesRecord) if summary.measurements else None
         return CohortRow(
             scan=summary.scan,
             status=summary.status,
@@ -69,52 +81,55 @@ class Pages:
             timepoint=summary.member.timepoint,
             order=summary.member.order,
             measurements=summary.measurements,
-            prediction=self._prediction(store.id, store.published()) if self._stored else None,
+            prediction=report.prediction(summary.published),
             thumbnail=pictures.thumbnail if pictures else None,
-            has_report=store.report.exists(),
+            has_report=bool(pictures) and report.store.report.is_file(),
         )
 
-    def _prediction(self, scan: str, published: dict[str, str]) -> Prediction | None:
-        if (
-            not self._stored
-            or scan not in self._rows
-            or self._stored.graph_keys[scan] != published.get(GraphRecord.name)
-        ):
+    def _predicted(self, scan: str) -> tuple[str, Prediction] | None:
+        if not self._stored or scan not in self._rows:
             return None
         probabilities = {label: None if cell is None else float(cell) for label, cell in self._rows[scan].items()}
-        return Prediction(probabilities, out_of_fold=scan in self._stored.out_of_fold)
+        return self._stored.graph_keys[scan], Prediction(probabilities, out_of_fold=scan in self._stored.out_of_fold)
 
 
-def write_reports(reports: Sequence[Report], cluster: Callable[[], Client], reporter: Reporter) -> None:
-    if len(reports) > _FEW_REPORTS:
-        failures = cluster().gather(cluster().map(write_report, reports, pure=False))
-    else:
-        failures = [write_report(report) for report in reports]
-    for report, failure in zip(reports, failures, strict=True):
+def write_reports(reports: Sequence[Report], submitter: Callable[[], Submitter], reporter: Reporter) -> None:
+    def note(report: Report, failure: Failure | None) -> None:
         if failure:
             reporter.say(f"{report.store.id} has no report: {failure.message}")
+
+    def on_a_worker(report: Report) -> Steps[None]:
+        note(report, (yield [Tasks(submitter(), priority=0)(write_report, report)]).result().value)
+
+    if len(reports) > _FEW_REPORTS:
+        fly(submitter().client, [(on_a_worker(report), 0) for report in reports])
+    else:
+        for report in reports:
+            note(report, write_report(report))
 
 
 def write_report(report: Report) -> Failure | None:
     """A page that cannot be made fails its own scan, and leaves the scan's measurements in the tables."""
+    summary = Summary.of(report.store, report.member)
     try:
-        report.store.write_report(_page(report), report.key)
+        report.store.write_report(_page(report, summary), report.key(summary.published))
     except Exception as error:
+        if is_outage(error):
+            raise
         report.store.write(failure := failure_of("report", error))
         return failure
     return None
 
 
-def _page(report: Report) -> str:
-    store, summary = report.store, Summary.of(report.store, report.member)
-    patient, timepoint = report.member.patient, report.member.timepoint
+def _page(report: Report, summary: Summary) -> str:
+    store, patient, timepoint = report.store, report.member.patient, report.member.timepoint
     findings = store.require(FindingsRecord)
     return scan_page(
         ScanFacts(store.id, patient, timepoint, summary.slice_mm, _mask(summary.mask_source, findings), summary.flags),
         findings.measurements,
         Pictures.model_validate_json(store.file("slices").read_bytes()),
-        graph=_graph(store) if GraphRecord.name in store.published() else None,
-        prediction=report.prediction,
+        graph=_graph(store) if GraphRecord.name in summary.published else None,
+        prediction=report.prediction(summary.published),
     )
 
 

@@ -1,13 +1,13 @@
 """All that a run reads and checks before it writes anything."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tbdask.errors import UsageError, some
 from tbdask.inputs.cohort import Cohort, find_scans
 from tbdask.inputs.geometry import parse_orientation
 from tbdask.job import Job
+from tbdask.locations import Location
 from tbdask.pipeline.lungmask import Lungmask
 from tbdask.pipeline.progress import Reporter
 from tbdask.pipeline.roster import draw_up
@@ -27,11 +27,12 @@ class Plan:
     """With the settings that a model or an earlier run brings."""
     scans: tuple[Work, ...]
     roster: Roster
+    earlier: Roster
     labels: "Labels | None"
     saved: "SavedModel | None"
 
 
-def make_plan(scans: Path, folder: OutputFolder, job: Job, reporter: Reporter, *, prune: bool) -> Plan:
+def make_plan(scans: Location, folder: OutputFolder, job: Job, reporter: Reporter, *, prune: bool) -> Plan:
     """Raises UsageError for whatever would keep the run from starting."""
     if job.orientation:
         parse_orientation(job.orientation)
@@ -47,24 +48,24 @@ def make_plan(scans: Path, folder: OutputFolder, job: Job, reporter: Reporter, *
     job = job.keeping_idle_settings(folder.settings())
     lungmask = Lungmask.checked(job.lungmask_weights) if job.segmenter == "lungmask" else None
     work = (Work(folder.scan(files.id), files, job, None if files.mask else lungmask) for files in cohort.scans)
-    return Plan(job, tuple(work), roster, labels, saved)
+    return Plan(job, tuple(work), roster, earlier, labels, saved)
 
 
-def _find_cohort(scans: Path, job: Job, folder: OutputFolder, earlier: Roster) -> Cohort:
+def _find_cohort(scans: Location, job: Job, folder: OutputFolder, earlier: Roster) -> Cohort:
     # A file to which a manifest gave a new id is also known by its old one, which is missing.
     members = sorted(earlier.members.items(), key=lambda item: not item[1].missing)
     known = {member.file: scan for scan, member in members}
     return find_scans(scans, job.masks, known=known, holds=folder.holds, ignore=folder.root, reserved=earlier.members)
 
 
-def _read_labels(path: Path, job: Job, cohort: Cohort) -> "Labels":
+def _read_labels(path: Location, job: Job, cohort: Cohort) -> "Labels":
     from tbdask.inputs.labels import read_labels
 
     ids = [scan.id for scan in cohort.scans]
     return read_labels(path, ids, targets=job.targets, group=job.group, patients=cohort.patients)
 
 
-def _load_model(path: Path, job: Job, folder: OutputFolder) -> "tuple[Job, SavedModel]":
+def _load_model(path: Location, job: Job, folder: OutputFolder) -> "tuple[Job, SavedModel]":
     from tbdask.pipeline.predictions import adopt_settings
     from tbdask.store.model import load_model
 

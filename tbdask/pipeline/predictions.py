@@ -16,7 +16,7 @@ from tbdask.store.folder import OutputFolder
 from tbdask.store.model import Provenance, SavedModel, save_model
 from tbdask.store.records import Predictions, Table, key_of
 from tbdask.store.results import Results
-from tbdask.store.stages import GraphRecord, VolumesRecord, method_versions
+from tbdask.store.stages import VolumesRecord, method_versions
 
 METHOD_VERSION = 1
 
@@ -24,7 +24,7 @@ METHOD_VERSION = 1
 def adopt_settings(job: Job, saved: SavedModel, folder: OutputFolder) -> Job:
     """The job with the feature settings that the model was trained with, or UsageError if it cannot be used."""
     job.require_features(saved.model.name)
-    if folder.model.exists():
+    if folder.has_model():
         raise UsageError(
             f"{folder.root} holds a trained model and its out-of-fold predictions, which --model would replace. "
             "Give another --out, or give --labels in place of --model: scans without a row are predicted too."
@@ -51,7 +51,7 @@ def train_on(labels: Labels, client: Callable[[], Client], folder: OutputFolder,
     patients = {scan: member.patient for scan, member in folder.members().items() if scan in graph_keys}
     table = labels.targets.to_csv(), labels.patients.to_csv(), patients, classes
     key = key_of(graph_keys, table, job.models, job.folds, job.seed, METHOD_VERSION)
-    if (earlier := folder.predictions()) and earlier.key == key and folder.model.exists():
+    if (earlier := folder.predictions()) and earlier.key == key and folder.has_model():
         return *earlier.notes, *metric_lines(folder)
     origins = _origins(folder)
     labels, notes = _with_groups_joined(labels, pd.Series(patients), origins.image_hash)
@@ -59,7 +59,7 @@ def train_on(labels: Labels, client: Callable[[], Client], folder: OutputFolder,
     notes += training.notes
     folder.forget_predictions()
     if not training.model.classifiers:
-        kept = f" {folder.model} is from earlier labels." if folder.model.exists() else ""
+        kept = f" {folder.model} is from earlier labels." if folder.has_model() else ""
         return *notes, f"No label could be trained, so there are no predictions.{kept}"
     labelled = origins[origins.index.isin(labels.targets.dropna(how="all").index)]
     features = MODEL_FEATURES[training.model.name]
@@ -101,9 +101,11 @@ def _caveats(saved: SavedModel, features: pd.DataFrame, origins: pd.DataFrame) -
 
 def _origins(folder: OutputFolder) -> pd.DataFrame:
     """The image hash and mask source of each scan that has descriptors."""
-    records = {store.id: record for store in folder.having(GraphRecord) if (record := store.read(VolumesRecord))}
-    rows = [(record.image_hash, record.mask_source) for record in records.values()]
-    return pd.DataFrame(rows, list(records), ["image_hash", "mask_source"])
+    scans = list(folder.graph_keys())
+    records = folder.each(lambda store: store.require(VolumesRecord), scans)
+    return pd.DataFrame(
+        [(record.image_hash, record.mask_source) for record in records], scans, ["image_hash", "mask_source"]
+    )
 
 
 def _with_groups_joined(labels: Labels, named: pd.Series, images: pd.Series) -> tuple[Labels, tuple[str, ...]]:

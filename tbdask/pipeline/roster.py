@@ -1,19 +1,20 @@
 """Who is in the cohort: each scan's patient and time point, and the scans that have left."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tbdask.errors import UsageError, some
 from tbdask.inputs.cohort import Cohort
 from tbdask.inputs.timepoints import order_timepoints
+from tbdask.locations import Location
 from tbdask.store.folder import OutputFolder
 from tbdask.store.records import Member, Roster
+from tbdask.store.scan import ScanStore
 
 if TYPE_CHECKING:
     from tbdask.inputs.labels import Labels
 
 
-def draw_up(cohort: Cohort, scans: Path, labels: "Labels | None", earlier: Roster) -> tuple[Roster, list[str]]:
+def draw_up(cohort: Cohort, scans: Location, labels: "Labels | None", earlier: Roster) -> tuple[Roster, list[str]]:
     """The scans that are present, and notes. A manifest outranks a label table, which counts until the next one."""
     table_patients = labels.patients.to_dict() if labels else earlier.table_patients
     table_timepoints = dict(labels.timepoints) if labels else earlier.table_timepoints
@@ -39,11 +40,7 @@ def draw_up(cohort: Cohort, scans: Path, labels: "Labels | None", earlier: Roste
 def enrol(folder: OutputFolder, present: Roster, *, prune: bool) -> list[str]:
     """Record the cohort, and take the scans that have left it out of the tables. Returns notes."""
     gone = {scan: member for scan, member in folder.members().items() if scan not in present.members}
-    for scan in gone:
-        if prune:
-            folder.scan(scan).delete()
-        else:
-            folder.scan(scan).withdraw()
+    folder.each(ScanStore.delete if prune else ScanStore.withdraw, gone)
     missing = {} if prune else {scan: member.model_copy(update={"missing": True}) for scan, member in gone.items()}
     folder.write_roster(present.model_copy(update={"members": dict(sorted((present.members | missing).items()))}))
     fate = "deleted" if prune else "left out of the tables"

@@ -2,78 +2,109 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from contextlib import ExitStack, contextmanager, suppress
 
 from distributed import Client
 
-from tbdask.errors import some
+from tbdask.errors import OutageError, StoppedError, TbdaskError, UsageError, explained, some
 from tbdask.job import Job
-from tbdask.pipeline.cluster import local_cluster, remote_cluster
-from tbdask.pipeline.features import publish_if_current, update_scans
+from tbdask.locations import Location, each
+from tbdask.pipeline.cluster import as_outage, local_cluster, remote_cluster
+from tbdask.pipeline.features import Update
+from tbdask.pipeline.fitness import Needs, check_cluster
 from tbdask.pipeline.pages import Pages, write_reports
 from tbdask.pipeline.plan import Plan, make_plan
 from tbdask.pipeline.progress import Reporter
 from tbdask.pipeline.roster import enrol
+from tbdask.pipeline.standing import publish_if_current
 from tbdask.pipeline.status import tally
+from tbdask.pipeline.tasks import Submitter
 from tbdask.pipeline.work import Work
+from tbdask.store.claim import claimed
 from tbdask.store.folder import OutputFolder
 from tbdask.store.records import Failure
 from tbdask.store.stages import GIVEN, VolumesRecord
 from tbdask.store.summary import Summary
 
+_GO_ON = "What has finished is kept. Run the same command again to go on."
+
 
 def run_job(
-    scans: Path, out: Path, job: Job, *, client: Client | None = None, prune: bool = False, quiet: bool = False
+    scans: Location, out: Location, job: Job, *, client: Client | None = None, prune: bool = False, quiet: bool = False
 ) -> list[Summary]:
-    """Raises UsageError before anything is written. A scan that fails is recorded as failed."""
+    """Raises UsageError before anything is written, and StoppedError later. A scan that fails is recorded as failed."""
     reporter = Reporter(quiet=quiet)
-    folder = OutputFolder.open_or_new(out)
-    plan = make_plan(scans, folder, job, reporter, prune=prune)
-    where = f"Open {out / folder.index.name}"
-    with _cluster_on_demand(client, job) as cluster, folder.claimed():
-        folder.describe(plan.job.model_dump(mode="json"))
+    with ExitStack() as stack:
         try:
-            stale = _withdraw_stale(plan.scans)
-            reporter.say(*enrol(folder, plan.roster, prune=prune), *_lost_masks(stale))
-            if stale:
-                reporter.say(f"Processing {len(stale)}.")
-                _write_views(folder)
-                update_scans(cluster(), stale, Pages(folder), reporter)
-            if (plan.labels or plan.saved) and folder.graph_keys():
-                _predict(plan, cluster, folder, reporter)
-            write_reports(Pages(folder).all_outdated(), cluster, reporter)
-        except BaseException as stop:
-            Pages(folder).all_outdated()  # deletes the reports that there was no time to write again
-            if isinstance(stop, KeyboardInterrupt):
-                reporter.say(f"Interrupted. What has finished is kept. Run the same command again to go on. {where}")
-            raise
-        finally:
+            folder = OutputFolder.open_or_new(out)
+            plan = make_plan(scans, folder, job, reporter, prune=prune)
+            if job.scheduler and not client:
+                client = stack.enter_context(remote_cluster(job.scheduler, job.tls))
+            needs = Needs.of(stack.enter_context(claimed(folder.root, reporter.say)), plan.scans)
+            if OutputFolder.open_or_new(out).roster() != plan.earlier:
+                raise UsageError(f"Another run wrote to {out} while this one was starting. Start it again.")
+            if client:
+                with as_outage():
+                    check_cluster(client, needs)
+        except (OutageError, OSError) as error:
+            raise UsageError(explained(error)) from None
+        # A local cluster starts only when there is work for it.
+        submitter = functools.cache(lambda: Submitter(client or stack.enter_context(local_cluster(job.workers)), needs))
+        with _stopping_cleanly(folder, needs, reporter):
+            _bring_up_to_date(folder, plan, submitter, reporter, prune=prune)
+            needs.claim.confirm()
             summaries = _write_views(folder)
-    reporter.say(f"{tally(summaries)} {where}")
+    reporter.say(f"{tally(summaries)} Open {out / folder.index.name}")
     return summaries
 
 
+def _bring_up_to_date(
+    folder: OutputFolder, plan: Plan, submitter: Callable[[], Submitter], reporter: Reporter, *, prune: bool
+) -> None:
+    folder.describe(plan.job.model_dump(mode="json"))
+    stale = _withdraw_stale(folder, plan.scans)
+    reporter.say(*enrol(folder, plan.roster, prune=prune), *_lost_masks(folder, stale))
+    if stale:
+        reporter.say(f"Processing {len(stale)}.")
+        _write_views(folder)
+        if not submitter().client.nthreads():
+            reporter.say("The scheduler has no workers yet. Waiting for one.")
+        with reporter.tracking(len(stale)) as ended:
+            Update(submitter(), Pages(folder), ended).run(stale)
+    if (plan.labels or plan.saved) and folder.graph_keys():
+        _predict(plan, lambda: submitter().client, folder, reporter)
+    write_reports(Pages(folder).all_outdated(), submitter, reporter)
+
+
 @contextmanager
-def _cluster_on_demand(client: Client | None, job: Job) -> Iterator[Callable[[], Client]]:
-    """A given scheduler must answer at once. A local cluster starts only when there is work for it."""
-    with ExitStack() as stack:
-        if job.scheduler and not client:
-            client = stack.enter_context(remote_cluster(job.scheduler))
-        yield functools.cache(lambda: client or stack.enter_context(local_cluster(job.workers)))
+def _stopping_cleanly(folder: OutputFolder, needs: Needs, reporter: Reporter) -> Iterator[None]:
+    """Leaves the tables and pages in step with the records, as far as the storage allows."""
+    try:
+        with as_outage():
+            yield
+    except BaseException as stop:
+        with suppress(OSError, TbdaskError):
+            needs.claim.confirm()
+            Pages(folder).all_outdated()  # deletes the reports that there was no time to write again
+            _write_views(folder)
+        if isinstance(stop, KeyboardInterrupt):
+            reporter.say(f"Interrupted. {_GO_ON}")
+        elif isinstance(stop, OSError | TbdaskError):
+            raise StoppedError(f"Stopped. {explained(stop)} {_GO_ON}") from None
+        raise
 
 
-def _withdraw_stale(scans: Sequence[Work]) -> list[Work]:
-    """Leave only current rows in the tables, and return the scans that need work."""
-    stale = [work for work in scans if not publish_if_current(work)]
-    for work in scans:
-        work.store.remove(Failure)
-    return stale
+def _withdraw_stale(folder: OutputFolder, scans: Sequence[Work]) -> list[Work]:
+    """Leave only current rows in the tables, and return the scans that need work. Those that failed get a new try."""
+    current = each(publish_if_current, scans, at=folder.root)
+    folder.each(lambda store: store.remove(Failure), folder.recorded(Failure))
+    return [work for work, is_current in zip(scans, current, strict=True) if not is_current]
 
 
-def _lost_masks(scans: Sequence[Work]) -> Iterator[str]:
-    records = {work.store.id: work.store.read(VolumesRecord) for work in scans if not work.files.mask}
-    if lost := [scan for scan, record in records.items() if record and record.mask_source == GIVEN]:
+def _lost_masks(folder: OutputFolder, scans: Sequence[Work]) -> Iterator[str]:
+    ids = [work.store.id for work in scans if not work.files.mask]
+    records = zip(ids, folder.each(lambda store: store.read(VolumesRecord), ids), strict=True)
+    if lost := [scan for scan, record in records if record and record.mask_source == GIVEN]:
         yield f"These scans had a mask in the last run and have none now, so they will be segmented: {some(lost)}."
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from operator import methodcaller
 from statistics import median
 
 from tbdask.errors import some
@@ -23,8 +24,9 @@ def status_lines(folder: OutputFolder) -> Iterator[str]:
     for flag, count in Counter(flag for summary in summaries for flag in summary.flags).items():
         yield f"flag on {count}: {flag}"
     yield f"\n{'stage':<12}{'scans':>6}{'median s':>10}{'total s':>10}"
+    present = [summary.scan for summary in summaries if summary.status != "missing"]
     for stage in STAGES:
-        records = (folder.scan(summary.scan).read(stage) for summary in summaries if summary.status != "missing")
+        records = folder.each(methodcaller("read", stage), present)
         if seconds := [record.seconds for record in records if record]:
             yield f"{stage.name:<12}{len(seconds):>6}{median(seconds):>10.2f}{sum(seconds):>10.1f}"
     yield from metric_lines(folder)

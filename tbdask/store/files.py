@@ -1,36 +1,25 @@
-"""Files that are either whole or not there."""
+"""JSON and CSV files, which are either whole or not there."""
 
 import csv
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+import io
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from tbdask.locations import Location, put
+
 Stored = TypeVar("Stored", bound=BaseModel)
+Files = Iterable[tuple[str, bytes]]  # names and contents, made as they are asked for
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A hidden draft to write, which takes the place of `path` only if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".draft-{path.name}")
-    try:
-        yield draft
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+def write_json(path: Location, content: BaseModel) -> None:
+    put(path, content.model_dump_json(indent=1).encode())
 
 
-def write_json(path: Path, content: BaseModel) -> None:
-    with replacing(path) as draft:
-        draft.write_text(content.model_dump_json(indent=1), encoding="utf-8")
-
-
-def read_json(path: Path, kind: type[Stored]) -> Stored | None:
+def read_json(path: Location, kind: type[Stored]) -> Stored | None:
     """None if the file is absent, or damaged as a power cut can leave it."""
     try:
         return kind.model_validate_json(path.read_bytes())
@@ -38,11 +27,11 @@ def read_json(path: Path, kind: type[Stored]) -> Stored | None:
         return None
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def write_csv(path: Location, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        for row in (header, *rows):
-            writer.writerow(
-                f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell for cell in row
-            )
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        (f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell for cell in row)
+        for row in (header, *rows)
+    )
+    put(path, text.getvalue().encode())

@@ -1,19 +1,18 @@
-"""The output folder as a whole: its format, its lock and the cohort's summaries."""
+"""The output folder as a whole: its format and the cohort's summaries."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
-from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
-import locket
 from pydantic import JsonValue
 
 from tbdask.errors import UsageError
-from tbdask.store.files import read_json, replacing, write_csv, write_json
+from tbdask.locations import DRAFT, Location, each, put, sizes_below
+from tbdask.store.claim import CLAIMS
+from tbdask.store.files import read_json, write_csv, write_json
 from tbdask.store.measurements import measurements_table
-from tbdask.store.records import Fingerprint, FormatHeader, Inputs, Member, Predictions, Roster, RunDescription
+from tbdask.store.records import Failure, Fingerprint, FormatHeader, Inputs, Member, Predictions, Roster, RunDescription
 from tbdask.store.scan import ScanStore
 from tbdask.store.stages import GraphRecord, Stage, feature_of, method_versions
 from tbdask.store.summary import ScanRow, Summary
@@ -22,17 +21,19 @@ FORMAT_VERSION = 1
 
 _PROGRAM = "tbdask"
 _PACKAGES = (_PROGRAM, "dask", "dask-image", "nibabel", "numba", "numpy", "scikit-learn", "scipy", "zarr")
-_CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", ".draft-run.json", ".lock"}
+_CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", CLAIMS}
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class OutputFolder:
-    root: Path
+    root: Location
 
     @classmethod
-    def open(cls, root: Path) -> Self:
+    def open(cls, root: Location) -> Self:
         """A folder that a run has written."""
-        header = read_json(root / "run.json", FormatHeader) if root.is_dir() else None
+        header = read_json(root / "run.json", FormatHeader) if not root.is_file() else None
         if not header or header.program != _PROGRAM:
             raise UsageError(f"{root} is not an output folder of tbdask: it has no run.json that tbdask wrote.")
         if header.format_version > FORMAT_VERSION:
@@ -42,38 +43,36 @@ class OutputFolder:
         return cls(root.absolute())
 
     @classmethod
-    def open_or_new(cls, root: Path) -> Self:
+    def open_or_new(cls, root: Location) -> Self:
         """A folder that a run may write. Nothing is created yet."""
-        if (root / "run.json").exists():
+        if (root / "run.json").is_file():
             return cls.open(root)
-        if root.exists() and (not root.is_dir() or {entry.name for entry in root.iterdir()} - _CLUTTER):
+        names = {entry.name for entry in root.iterdir()} - _CLUTTER if root.is_dir() else ()
+        if root.is_file() or any(not name.startswith(DRAFT) for name in names):
             raise UsageError(f"{root} exists and is not an output folder of tbdask. Give --out a new or empty folder.")
         return cls(root.absolute())
 
-    @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """Keep other runs out. The system lets go of the lock when its process ends, however it ends."""
-        self.root.mkdir(parents=True, exist_ok=True)
-        lock = locket.lock_file(str(self.root / ".lock"), timeout=0)
-        try:
-            lock.acquire()
-        except locket.LockError:
-            raise UsageError(f"Another run is writing to {self.root}. Wait for it, or give another --out.") from None
-        try:
-            yield
-        finally:
-            lock.release()
-
     @property
-    def model(self) -> Path:
+    def model(self) -> Location:
         return self.root / "model"
 
     @property
-    def index(self) -> Path:
+    def index(self) -> Location:
         return self.root / "index.html"
+
+    def has_model(self) -> bool:
+        return (self.model / "model.json").is_file()
 
     def scan(self, scan: str) -> ScanStore:
         return ScanStore(self.root, scan)
+
+    def each(self, function: Callable[[ScanStore], T], scans: Iterable[str]) -> list[T]:
+        return each(function, map(self.scan, scans), at=self.root)
+
+    def recorded(self, kind: type[Inputs | Failure]) -> list[str]:
+        """The scans that have such a record, whether or not they are members."""
+        names = sizes_below(self.root / "state" / kind.name)
+        return sorted(name.removesuffix(".json") for name in names if name.endswith(".json") and name[0] != ".")
 
     def describe(self, settings: dict[str, JsonValue]) -> None:
         description = RunDescription(
@@ -94,8 +93,7 @@ class OutputFolder:
         """Should it be lost, the scans that have results are still members, so their rows can be withdrawn."""
         if roster := read_json(self.root / "state" / "roster.json", Roster):
             return roster
-        stored = sorted(record.stem for record in (self.root / "state" / Inputs.name).glob("[!.]*.json"))
-        return Roster(members={scan: Member(file=scan, patient=scan) for scan in stored})
+        return Roster(members={scan: Member(file=scan, patient=scan) for scan in self.recorded(Inputs)})
 
     def write_roster(self, roster: Roster) -> None:
         write_json(self.root / "state" / "roster.json", roster)
@@ -103,14 +101,14 @@ class OutputFolder:
     def members(self) -> dict[str, Member]:
         return self.roster().members
 
-    def holds(self, file: Path, scan: str) -> bool:
+    def holds(self, file: Location, scan: str) -> bool:
         """Whether this is the file that the scan's results came from. Any file will do if there are none."""
         inputs = self.scan(scan).read(Inputs)
         return not inputs or inputs.files[0].sha256 == Fingerprint.of(file).sha256
 
     def having(self, stage: Stage) -> list[ScanStore]:
         """The scans that have current results of this stage."""
-        return [store for scan in self.members() if stage.name in (store := self.scan(scan)).published()]
+        return [self.scan(scan) for scan in self._keys(stage)]
 
     def lacking(self, what: str, stage: Stage) -> UsageError:
         """The error for asking for `what`, which this stage would have made."""
@@ -121,7 +119,11 @@ class OutputFolder:
 
     def graph_keys(self) -> dict[str, str]:
         """What identifies each scan's lung graph."""
-        return {scan: key for scan in self.members() if (key := self.scan(scan).published().get(GraphRecord.name))}
+        return self._keys(GraphRecord)
+
+    def _keys(self, stage: Stage) -> dict[str, str]:
+        published = zip(scans := self.members(), self.each(ScanStore.published, scans), strict=True)
+        return {scan: keys[stage.name] for scan, keys in published if stage.name in keys}
 
     def predictions(self) -> Predictions | None:
         return read_json(self.root / "state" / "predictions.json", Predictions)
@@ -143,7 +145,8 @@ class OutputFolder:
         return predictions.model_copy(update={"table": (header, [row for row in rows if row[0] in current])})
 
     def summaries(self) -> list[Summary]:
-        return [Summary.of(self.scan(scan), member) for scan, member in self.members().items()]
+        members = self.members()
+        return self.each(lambda store: Summary.of(store, members[store.id]), members)
 
     def write_tables(self, summaries: Sequence[Summary]) -> None:
         """The CSV files are views of the records, and are never read back."""
@@ -159,5 +162,4 @@ class OutputFolder:
                 write_csv(self.root / "metrics.csv", *predictions.metrics)
 
     def write_index(self, page: str) -> None:
-        with replacing(self.index) as draft:
-            draft.write_text(page, encoding="utf-8")
+        put(self.index, page.encode())

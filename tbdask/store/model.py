@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +9,9 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field, JsonValue, ValidationError
 
 from tbdask.errors import UsageError
+from tbdask.locations import Location, put, sizes_below
 from tbdask.models.model import ESTIMATORS, Classifier, Model
-from tbdask.store.files import replacing, write_json
+from tbdask.store.files import write_json
 
 FORMAT_VERSION = 1
 
@@ -46,7 +46,7 @@ class _Description(_Header):
     feature_names: tuple[str, ...]
 
 
-def save_model(folder: Path, model: Model, provenance: Provenance) -> None:
+def save_model(folder: Location, model: Model, provenance: Provenance) -> None:
     """Write to `folder`, which holds the old model or the new one at every moment.
 
     The arrays' file is named after its content, so replacing the description switches to it in one step.
@@ -61,14 +61,14 @@ def save_model(folder: Path, model: Model, provenance: Provenance) -> None:
         feature_names=model.feature_names,
     )
     arrays_file = _arrays_file(folder, description)
-    with replacing(arrays_file) as draft:
-        draft.write_bytes(packed)
+    put(arrays_file, packed)
     write_json(folder / _DESCRIPTION, description)
-    for stale in set(folder.glob("arrays-*")) - {arrays_file}:
-        stale.unlink()
+    for name in sizes_below(folder):
+        if name.startswith("arrays-") and name != arrays_file.name:
+            (folder / name).unlink(missing_ok=True)
 
 
-def load_model(folder: Path) -> SavedModel:
+def load_model(folder: Location) -> SavedModel:
     """Read the model in `folder`, which is an earlier run's OUT or OUT/model."""
     found = [place for place in (folder / "model", folder) if (place / _DESCRIPTION).is_file()]
     if not found:
@@ -83,7 +83,7 @@ def load_model(folder: Path) -> SavedModel:
         raise _damaged(found[0], f"{_DESCRIPTION} lists a label that has no arrays") from error
 
 
-def _load(folder: Path) -> SavedModel:
+def _load(folder: Location) -> SavedModel:
     text = (folder / _DESCRIPTION).read_bytes()
     header = _Header.model_validate_json(text)
     if header.format_version > FORMAT_VERSION or header.model not in ESTIMATORS:
@@ -118,9 +118,9 @@ def _unpack(packed: bytes, description: _Description) -> Model:
     return Model(description.model, description.feature_names, classifiers)
 
 
-def _arrays_file(folder: Path, description: _Description) -> Path:
+def _arrays_file(folder: Location, description: _Description) -> Location:
     return folder / f"arrays-{description.arrays_sha256[:16]}.npz"
 
 
-def _damaged(folder: Path, cause: str) -> UsageError:
+def _damaged(folder: Location, cause: str) -> UsageError:
     return UsageError(f"The model in {folder} is damaged ({cause}). Copy the whole folder again, or train it again.")

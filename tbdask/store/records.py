@@ -1,12 +1,12 @@
 """What the output folder remembers, besides the stages of its scans."""
 
 import hashlib
-import os
-from pathlib import Path
 from typing import ClassVar, Self
 
 from pydantic import BaseModel, JsonValue
 from pydantic_core import to_json
+
+from tbdask.locations import Location, stamp
 
 Table = tuple[list[str], list[list[str | int | float | None]]]  # header and rows
 
@@ -19,21 +19,19 @@ class Fingerprint(BaseModel, frozen=True):
     """A file's content hash, and the stamp that spares computing it again."""
 
     sha256: str
-    stamp: tuple[int, int, int]
+    stamp: str
 
     @classmethod
-    def of(cls, path: Path) -> Self:
+    def of(cls, path: Location) -> Self:
+        before = stamp(path)  # Should the file change meanwhile, the next run hashes it again.
         with path.open("rb") as file:
-            stamp = _stamp(os.fstat(file.fileno()))
-            return cls(sha256=hashlib.file_digest(file, "sha256").hexdigest(), stamp=stamp)
+            return cls(sha256=hashlib.file_digest(file, "sha256").hexdigest(), stamp=before)
 
-    def holds_for(self, path: Path) -> bool:
-        return path.exists() and self.stamp == _stamp(path.stat())
-
-
-def _stamp(status: os.stat_result) -> tuple[int, int, int]:
-    # A copy can keep another file's modification time, but not its change time.
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    def holds_for(self, path: Location) -> bool:
+        try:
+            return self.stamp == stamp(path)
+        except OSError:
+            return False
 
 
 class Record(BaseModel, frozen=True):

@@ -1,7 +1,6 @@
 """An output folder, for reading from Python."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import dask.array as da
@@ -11,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from tbdask.errors import UsageError
+from tbdask.locations import Location
 from tbdask.store.folder import OutputFolder
 from tbdask.store.measurements import measurements_table
 from tbdask.store.records import Table
@@ -36,7 +36,7 @@ class Results:
         return f"tbdask.open({str(self.path)!r})"
 
     @property
-    def path(self) -> Path:
+    def path(self) -> Location:
         return self._folder.root
 
     @property
@@ -139,11 +139,11 @@ class Results:
         return pd.DataFrame(table[1], columns=table[0])
 
 
-def _read_partition(files: Sequence[Path], table: str, columns: Sequence[str] | None = None) -> pd.DataFrame:
+def _read_partition(files: Sequence[Location], table: str, columns: Sequence[str] | None = None) -> pd.DataFrame:
     return read_rows(table, files, columns).to_pandas()
 
 
-def _lazy_volume(image: Path, name: str) -> xr.DataArray:
+def _lazy_volume(image: Location, name: str) -> xr.DataArray:
     grid = read_grid(image)
     axes = zip(AXES, grid.shape, grid.spacing_mm, grid.origin_mm, strict=True)
     coords: dict[str, Any] = {

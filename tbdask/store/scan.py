@@ -1,42 +1,42 @@
 """One scan's place in the output folder."""
 
 import os
-import shutil
-from collections.abc import Iterator, Mapping
+import posixpath
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeVar
 
-from tbdask.store.files import read_json, replacing, write_json
+from tbdask.locations import Location, delete_folder, move, put, size, sizes_below
+from tbdask.store.claim import Claim
+from tbdask.store.files import Files, read_json, write_json
 from tbdask.store.records import Failure, Inputs, Published, Record
-from tbdask.store.stages import CT, STAGES, Stage, StageRecord, VolumesRecord, chain
+from tbdask.store.stages import STAGES, Finished, Stage, StageRecord, VolumesRecord, chain
+from tbdask.store.volumes import LABELS, METADATA, image_folder, label_list
 
 AnyRecord = TypeVar("AnyRecord", bound=Record)
-AnyStage = TypeVar("AnyStage", bound=StageRecord)
 
 
 @dataclass(frozen=True)
 class ScanStore:
     """Rows and the report lie on a shelf, and under tables/ and reports/ only while they are known to be current."""
 
-    root: Path
+    root: Location
     id: str
 
-    def image(self, name: str) -> Path:
-        group = self.root / f"volumes/{self.id}.zarr"
-        return group if name == CT else group / "labels" / name
+    def image(self, name: str) -> Location:
+        return self._group / image_folder(name)
 
-    def rows(self, table: str) -> Path:
+    def rows(self, table: str) -> Location:
         return self.root / f"tables/{table}/{self._part}"
 
-    def shelved_rows(self, table: str) -> Path:
+    def shelved_rows(self, table: str) -> Location:
         return self.root / f"state/shelf/{table}/{self._part}"
 
-    def file(self, name: str) -> Path:
+    def file(self, name: str) -> Location:
         return self.root / f"state/{name}/{self.id}.json"
 
     @property
-    def report(self) -> Path:
+    def report(self) -> Location:
         return self.root / f"reports/{self.id}.html"
 
     def read(self, kind: type[AnyRecord]) -> AnyRecord | None:
@@ -52,23 +52,31 @@ class ScanStore:
     def remove(self, kind: type[Record]) -> None:
         self.file(kind.name).unlink(missing_ok=True)
 
-    def finished(self, stage: Stage, key: str) -> bool:
-        """Whether the stage's record has this key, and its files are still whole."""
-        record = self.read(stage)
-        if not record or record.key != key:
-            return False
-        return all(self._size(stage, name) == size for name, size in record.sizes.items())
+    def finished(self, keys: Mapping[Stage, str]) -> Finished:
+        """The records that have these keys, and whose files are still whole."""
+        records = [record for stage, key in keys.items() if (record := self.read(stage)) and record.key == key]
+        in_group = sizes_below(self._group) if records else {}
+        return Finished(record for record in records if self._is_whole(record, in_group))
 
-    def finish(self, record: StageRecord, key: str, seconds: float) -> None:
-        """To be called once the stage's results are written."""
-        sizes = {name: self._size(type(record), name) for name in self._written(type(record))}
-        self.write(record.model_copy(update={"key": key, "seconds": seconds, "sizes": sizes}))
+    def commit(self, record: StageRecord, files: Files, claim: Claim) -> None:
+        """Store a stage's files, and then the record that proves them whole.
 
-    def forget(self, stage: Stage) -> None:
-        """To be called before a stage overwrites its results. The stages that follow from it go with it."""
-        for kind in reversed(STAGES):
-            if stage in chain(kind):
-                self.remove(kind)
+        A task can run twice, even at once, if its worker was given up for dead. The same key means the same bytes,
+        and no file is ever absent or partly written meanwhile, so whoever already reads them comes to no harm.
+        """
+        stage = type(record)
+        if stage in self.finished({stage: record.key}):
+            return
+        claim.confirm()
+        left_over = self._forget(stage)
+        sizes = {}
+        for name, content in files:
+            put(self._place(stage, name), content)
+            sizes[name] = len(content)
+        for name in left_over - sizes.keys():
+            (self._group / name).unlink(missing_ok=True)
+        claim.confirm()
+        self.write(record.model_copy(update={"sizes": sizes}))
 
     def published(self) -> dict[str, str]:
         """The key of each stage whose results are current, by its name. Only finished features count."""
@@ -81,38 +89,41 @@ class ScanStore:
         if changed := record != self.read(Published):
             self.withdraw()
         for table in (table for stage in keys for table in stage.tables):
-            _move(self.shelved_rows(table), self.rows(table))
+            move(self.shelved_rows(table), self.rows(table))
         if changed:
+            put(self._group / LABELS / METADATA, label_list(image for stage in keys for image in stage.images))
             self.write(record)
 
     def withdraw(self) -> None:
         self.remove(Published)
-        _move(self.report, self._shelved_report)
+        move(self.report, self._shelved_report)
         for table in (table for stage in STAGES for table in stage.tables):
-            _move(self.rows(table), self.shelved_rows(table))
+            move(self.rows(table), self.shelved_rows(table))
 
     def keep_report(self, key: str) -> bool:
         """Put the report in place if it has this key, or else delete it. Returns whether there is one."""
-        _move(self._shelved_report, self.report)
+        move(self._shelved_report, self.report)
         if not (current := _ends_with(self.report, _seal(key))):
             self.report.unlink(missing_ok=True)
         return current
 
     def write_report(self, page: str, key: str) -> None:
-        with replacing(self.report) as draft:
-            draft.write_bytes(page.encode() + _seal(key))
+        put(self.report, page.encode() + _seal(key))
 
     def delete(self) -> None:
         self.withdraw()
-        self.forget(VolumesRecord)
+        self._forget(VolumesRecord)
         self.remove(Inputs)
         self.remove(Failure)
         self._shelved_report.unlink(missing_ok=True)
         for stage in STAGES:
-            for path in (*map(self.shelved_rows, stage.tables), *map(self.file, stage.files)):
-                path.unlink(missing_ok=True)
-        if self.image(CT).exists():
-            shutil.rmtree(self.image(CT))
+            for name in (*stage.tables, *stage.files):
+                self._place(stage, name).unlink(missing_ok=True)
+        delete_folder(self._group)
+
+    @property
+    def _group(self) -> Location:
+        return self.root / f"volumes/{self.id}.zarr"
 
     @property
     def _part(self) -> str:
@@ -120,33 +131,37 @@ class ScanStore:
         return f"scan-{self.id}.parquet"
 
     @property
-    def _shelved_report(self) -> Path:
+    def _shelved_report(self) -> Location:
         return self.root / f"state/shelf/reports/{self.id}.html"
 
-    def _written(self, stage: Stage) -> Iterator[str]:
-        """A name for each of the stage's files. Those of images are paths within the scan's Zarr group."""
-        yield from (*stage.tables, *stage.files)
-        for image in map(self.image, stage.images):
-            files = (file for file in (image / "zarr.json", *image.glob("0/**/*")) if file.is_file())
-            yield from (file.relative_to(self.image(CT)).as_posix() for file in files)
-
-    def _size(self, stage: Stage, name: str) -> int | None:
+    def _place(self, stage: Stage, name: str) -> Location:
         if name in stage.tables:
-            return _size(self.rows(name)) or _size(self.shelved_rows(name))
-        return _size(self.file(name) if name in stage.files else f"{self.root}/volumes/{self.id}.zarr/{name}")
+            return self.shelved_rows(name)
+        return self.file(name) if name in stage.files else self._group / name
+
+    def _is_whole(self, record: StageRecord, in_group: Mapping[str, int]) -> bool:
+        def found(name: str) -> int | None:
+            if name in record.tables:
+                return size(self.rows(name)) or size(self.shelved_rows(name))
+            return size(self.file(name)) if name in record.files else in_group.get(name)
+
+        return all(found(name) == expected for name, expected in record.sizes.items())
+
+    def _forget(self, stage: Stage) -> set[str]:
+        """Void a stage and those that follow from it, so that their images no longer open. Returns those files."""
+        void = [kind for kind in reversed(STAGES) if stage in chain(kind)]
+        for kind in void:
+            self.remove(kind)
+        names = _of_images(sizes_below(self._group), [image for kind in void for image in kind.images])
+        for name in names:
+            if posixpath.basename(name) == METADATA:
+                (self._group / name).unlink(missing_ok=True)
+        return names
 
 
-def _size(path: Path | str) -> int | None:
-    try:
-        return os.stat(path).st_size  # noqa: PTH116, as a rerun would spend most of its time building paths
-    except FileNotFoundError:
-        return None
-
-
-def _move(source: Path, target: Path) -> None:
-    if source.exists():
-        target.parent.mkdir(parents=True, exist_ok=True)
-        source.replace(target)
+def _of_images(names: Collection[str], images: Collection[str]) -> set[str]:
+    starts = tuple(posixpath.join(image_folder(image), start) for image in images for start in ("0/", METADATA))
+    return {name for name in names if name.startswith(starts)}
 
 
 def _seal(key: str) -> bytes:
@@ -154,9 +169,9 @@ def _seal(key: str) -> bytes:
     return f"\n<!-- {key} -->\n".encode()
 
 
-def _ends_with(path: Path, ending: bytes) -> bool:
-    if (size := _size(path) or 0) < len(ending):
+def _ends_with(path: Location, ending: bytes) -> bool:
+    if (size(path) or 0) < len(ending):
         return False
     with path.open("rb") as file:
-        file.seek(size - len(ending))
+        file.seek(-len(ending), os.SEEK_END)
         return file.read() == ending

@@ -5,13 +5,14 @@ them whole. Its key is a hash of all that they depend on.
 """
 
 from collections.abc import Iterable
-from typing import ClassVar
+from typing import ClassVar, NamedTuple, TypeVar, cast
 
 from pydantic import BaseModel, Field
 
 from tbdask.anatomy.box import Box
 from tbdask.anatomy.grid import Grid, SourceGrid
 from tbdask.findings.results import Measurements
+from tbdask.store.files import Files
 from tbdask.store.records import Record
 
 CT = "ct"
@@ -31,6 +32,36 @@ class StageRecord(Record, frozen=True, ser_json_inf_nan="constants"):
 
 
 Stage = type[StageRecord]
+AnyStage = TypeVar("AnyStage", bound=StageRecord)
+
+
+class Made(NamedTuple):
+    """A stage's results, before they are stored. A file is named by its table, or by its path in the Zarr group."""
+
+    record: StageRecord
+    files: Files
+
+
+class Finished:
+    """A scan's records, by stage."""
+
+    def __init__(self, records: Iterable[StageRecord] = ()) -> None:
+        self._records = {type(record): record for record in records}
+
+    def __contains__(self, stage: Stage) -> bool:
+        return stage in self._records
+
+    def __getitem__(self, stage: type[AnyStage]) -> AnyStage:
+        return cast("AnyStage", self._records[stage])
+
+    def add(self, record: StageRecord) -> None:
+        """The stages that follow from it are no longer finished."""
+        stage = type(record)
+        self._records = {kind: other for kind, other in self._records.items() if stage not in chain(kind)}
+        self._records[stage] = record
+
+    def features(self) -> set[str]:
+        return {feature for feature, last in FEATURES.items() if all(stage in self for stage in chain(last))}
 
 
 class VolumesRecord(StageRecord, frozen=True):

@@ -1,6 +1,7 @@
 """Where one scan stands, from its records."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
 from tbdask.findings.results import Measurements
@@ -38,6 +39,7 @@ class Summary:
     mask_source: str = ""
     slice_mm: float | None = None
     measurements: Measurements | None = None
+    published: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, store: ScanStore, member: Member) -> Self:
@@ -53,7 +55,7 @@ class Summary:
         flags = tuple(dict.fromkeys((*volumes.flags, *(measurements.flags if measurements else ()))))
         status: Status = "failed" if failure else "done"
         slice_mm = round(volumes.slice_mm, 3)
-        return cls(store.id, member, status, message, flags, volumes.mask_source, slice_mm, measurements)
+        return cls(store.id, member, status, message, flags, volumes.mask_source, slice_mm, measurements, published)
 
     @property
     def row(self) -> ScanRow:

@@ -1,8 +1,8 @@
 """The Parquet tables: their columns, and one file of each per scan."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +12,8 @@ from tbdask.anatomy.grid import SIDE_NAMES
 from tbdask.findings.results import Lesion
 from tbdask.graphs import descriptor
 from tbdask.graphs.lung_graph import LungGraph
-from tbdask.store.files import replacing
-from tbdask.store.scan import ScanStore
+from tbdask.locations import Location, each
+from tbdask.store.files import Files
 from tbdask.texture.regional import VECTORS
 
 _SCAN = ("scan", pa.string())
@@ -46,7 +46,7 @@ SCHEMAS = {
 }  # fmt: skip
 
 
-def write_graph(store: ScanStore, graph: LungGraph) -> None:
+def graph_files(scan: str, graph: LungGraph) -> Files:
     layout = graph.layout
     columns = {
         "nodes": [
@@ -60,24 +60,28 @@ def write_graph(store: ScanStore, graph: LungGraph) -> None:
         "descriptors": [[value] for vector in VECTORS for value in graph.descriptors[vector]],
     }
     for name, values in columns.items():
-        _shelve(store, name, pa.Table.from_arrays([[store.id] * len(values[0]), *values], schema=SCHEMAS[name]))
+        yield name, _parquet(pa.Table.from_arrays([[scan] * len(values[0]), *values], schema=SCHEMAS[name]))
 
 
-def write_lesions(store: ScanStore, lesions: Sequence[Lesion]) -> None:
+def lesion_files(scan: str, lesions: Sequence[Lesion]) -> Files:
     rows = [
         asdict(lesion)
         | dict(zip(("z_mm", "y_mm", "x_mm"), lesion.centre_mm, strict=True))
-        | {"scan": store.id, "lesion": number, "side": SIDE_NAMES[lesion.side]}
+        | {"scan": scan, "lesion": number, "side": SIDE_NAMES[lesion.side]}
         for number, lesion in enumerate(lesions, start=1)
     ]
-    _shelve(store, "lesions", pa.Table.from_pylist(rows, SCHEMAS["lesions"]))
+    yield "lesions", _parquet(pa.Table.from_pylist(rows, SCHEMAS["lesions"]))
 
 
-def _shelve(store: ScanStore, name: str, table: pa.Table) -> None:
-    with replacing(store.shelved_rows(name)) as draft, draft.open("wb") as file:
-        pq.write_table(table, file, use_dictionary=["scan", "side"], write_statistics=["scan"])
+def _parquet(table: pa.Table) -> bytes:
+    pq.write_table(table, file := io.BytesIO(), use_dictionary=["scan", "side"], write_statistics=["scan"])
+    return file.getvalue()
 
 
-def read_rows(table: str, files: Sequence[Path], columns: Sequence[str] | None = None) -> pa.Table:
-    parts = [pq.ParquetFile(file).read(columns, use_threads=False) for file in files]
-    return pa.concat_tables(parts) if parts else SCHEMAS[table].empty_table().select(columns or SCHEMAS[table].names)
+def read_rows(table: str, files: Sequence[Location], columns: Sequence[str] | None = None) -> pa.Table:
+    def read(file: Location) -> pa.Table:
+        return pq.ParquetFile(pa.BufferReader(file.read_bytes())).read(columns, use_threads=False)
+
+    if not files:
+        return SCHEMAS[table].empty_table().select(columns or SCHEMAS[table].names)
+    return pa.concat_tables(each(read, files, at=files[0]))

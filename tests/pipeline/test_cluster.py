@@ -44,7 +44,7 @@ def test_a_single_scan_keeps_two_workers_busy(run, client, tmp_path):
             (task["worker"], span["start"], span["stop"])
             for task in stream.data
             for span in task["startstops"]
-            if task["key"].startswith(kind) and span["action"] == "compute"
+            if task["key"][0] == kind and span["action"] == "compute"
         ]
         assert any(a[0] != b[0] and a[1] < b[2] and b[1] < a[2] for a, b in itertools.combinations(spans, 2)), kind
 
@@ -56,8 +56,8 @@ def test_a_scan_that_kills_its_worker_fails_alone(run, finished, tmp_path, monke
         time.sleep(0.5)  # for other scans' tasks to queue up behind it
         os.kill(os.getpid(), signal.SIGKILL)
 
-    def sabotaged(task, work):
-        return task(fatal) if work.store.id == "s0" else submit(task, work)
+    def sabotaged(task, work, done):
+        return task(fatal) if work.store.id == "s0" else submit(task, work, done)
 
     monkeypatch.setattr(supervoxels, "submit", sabotaged)
     with local_cluster(1) as client:

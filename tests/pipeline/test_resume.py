@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 import tbdask
-from tbdask.store.folder import OutputFolder
+from tbdask.store.claim import claimed
 from tbdask.store.stages import GraphRecord
 from tests.pipeline.cohorts import assert_same_tables, case, records, redone, save, statuses, tables
 
@@ -117,12 +117,12 @@ def test_other_folders_are_left_untouched(run, copy):
 
 
 def test_a_busy_folder_is_refused(again, copy):
-    with OutputFolder.open(copy / "out").claimed(), pytest.raises(tbdask.UsageError, match="Another run"):
+    with claimed(copy / "out"), pytest.raises(tbdask.UsageError, match="Another run"):
         again()
 
 
 def test_lost_shards_and_emptied_tables_are_made_again(again, copy, finished):
-    shutil.rmtree(copy / "out" / "volumes" / "s0.zarr" / "0" / "c")
+    (copy / "out" / "volumes" / "s0.zarr" / "0" / "c.0.0.0").unlink()
     (copy / "out" / "tables" / "descriptors" / "scan-s1.parquet").write_bytes(b"")
     assert again() == of(["s0"]) | of(["s1"], ["graph"])
     assert_same_tables(copy / "out", finished / "out")

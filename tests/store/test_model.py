@@ -55,11 +55,15 @@ def test_a_new_model_leaves_nothing_of_the_old(folder):
 
 
 def test_an_interrupted_save_keeps_the_old_model(folder, model, monkeypatch):
-    def fill_the_disk(path, text, encoding):
-        path.write_bytes(text[:10].encode(encoding))
+    write = Path.write_bytes
+
+    def fill_the_disk(path, content):
+        if path.suffix != ".json":
+            return write(path, content)
+        write(path, content[:10])
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(Path, "write_text", fill_the_disk)
+    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
     with pytest.raises(OSError, match="No space"):
         save_model(folder, EMPTY, PROVENANCE)
     assert load_model(folder).model.predict(FEATURES).equals(model.predict(FEATURES))

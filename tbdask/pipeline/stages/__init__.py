@@ -1,7 +1,7 @@
 """The work of a scan's stages, which `tbdask.store.stages` declares. A stage's module has two functions:
 
 `settings(work)` gives all that its results depend on, besides the stage before and its method version.
-`submit(task, work)` lays out tasks, the last of which stores the results and returns their record.
+`submit(task, work, finished)` lays out tasks, the last of which makes the stage's record and files.
 """
 
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from distributed import Future
 
 from tbdask.pipeline.stages import findings, graph, pictures, supervoxels, volumes
-from tbdask.pipeline.tasks import Tasks
+from tbdask.pipeline.tasks import StageTasks
 from tbdask.pipeline.work import Work
 from tbdask.store import stages
 from tbdask.store.records import Inputs, key_of
@@ -19,7 +19,7 @@ from tbdask.store.records import Inputs, key_of
 class StageModule(Protocol):
     def settings(self, work: Work) -> object: ...
 
-    def submit(self, task: Tasks, work: Work) -> Future[Any]: ...
+    def submit(self, task: StageTasks, work: Work, finished: stages.Finished) -> Future[Any]: ...
 
 
 MODULES: Mapping[stages.Stage, StageModule] = {
@@ -31,10 +31,17 @@ MODULES: Mapping[stages.Stage, StageModule] = {
 }
 
 
-def stage_keys(work: Work, inputs: Inputs) -> dict[stages.Stage, str]:
+Keys = Mapping[stages.Stage, str]
+
+
+def recipes(work: Work) -> Keys:
+    """What each stage would do to its input."""
+    return {stage: key_of(MODULES[stage].settings(work), stage.method_version) for stage in stages.STAGES}
+
+
+def stage_keys(recipes: Keys, inputs: Inputs) -> Keys:
     """Each stage's key holds that of the one before, so a change redoes just what follows from it."""
     keys: dict[stages.Stage, str] = {}
-    for stage in stages.STAGES:
-        before = keys[stage.follows] if stage.follows else [file.sha256 for file in inputs.files]
-        keys[stage] = key_of(before, MODULES[stage].settings(work), stage.method_version)
+    for stage, recipe in recipes.items():
+        keys[stage] = key_of(keys[stage.follows] if stage.follows else [file.sha256 for file in inputs.files], recipe)
     return keys

@@ -9,11 +9,11 @@ from tbdask.anatomy.grid import Grid, Volume
 from tbdask.anatomy.resample import Resampler
 from tbdask.arrays import Floats
 from tbdask.graphs.lung_graph import Layout, LungGraph
-from tbdask.pipeline.tasks import Tasks, Timed
+from tbdask.pipeline.tasks import StageTasks, Timed
 from tbdask.pipeline.work import Work
 from tbdask.store.scan import ScanStore
-from tbdask.store.stages import CT, GraphRecord, Lung, SupervoxelsRecord, VolumesRecord
-from tbdask.store.tables import write_graph
+from tbdask.store.stages import CT, Finished, GraphRecord, Lung, Made, StageRecord, SupervoxelsRecord, VolumesRecord
+from tbdask.store.tables import graph_files
 from tbdask.store.volumes import open_voxels
 from tbdask.texture import regional
 
@@ -22,8 +22,8 @@ def settings(work: Work) -> object:
     return work.job.graph.chunk_mm
 
 
-def submit(task: Tasks, work: Work) -> Future[Timed[GraphRecord]]:
-    store, scan, parcels = work.store, work.store.require(VolumesRecord), work.store.require(SupervoxelsRecord)
+def submit(task: StageTasks, work: Work, finished: Finished) -> Future[Timed[StageRecord]]:
+    store, scan, parcels = work.store, finished[VolumesRecord], finished[SupervoxelsRecord]
     grid, largest = parcels.grid, work.job.graph.chunk_mm
     both = Box.enclosing(lung.box for lung in parcels.lungs)
     slabs = [task(_slab_scales, store, scan.grid, grid, slab, both) for slab in regional.slabs(grid.shape, largest)]
@@ -33,7 +33,7 @@ def submit(task: Tasks, work: Work) -> Future[Timed[GraphRecord]]:
         chunks = regional.chunks(lung.box, largest)
         moments = [task(_chunk_moments, store, scan.grid, grid, lung, chunk, coarse) for chunk in chunks]
         lungs.append(task(_lung_nodes, store, grid, lung, moments))
-    return task(_store_graph, store, lungs)
+    return task.storing(_join_lungs, store.id, lungs)
 
 
 def _slab_scales(store: ScanStore, source: Grid, grid: Grid, slab: Box, lungs: Box) -> regional.SlabScales:
@@ -52,12 +52,10 @@ def _lung_nodes(store: ScanStore, grid: Grid, lung: Lung, moments: list[regional
     return Layout.of_lung(regions, lung.side), regional.join_moments(moments)
 
 
-def _store_graph(store: ScanStore, lungs: list[tuple[Layout, Floats]]) -> GraphRecord:
+def _join_lungs(scan: str, lungs: list[tuple[Layout, Floats]]) -> Made:
     layouts, features = zip(*lungs, strict=True)
     graph = LungGraph.of(Layout.side_by_side(layouts), regional.by_vector(np.concatenate(features)))
-    store.forget(GraphRecord)
-    write_graph(store, graph)
-    return GraphRecord()
+    return Made(GraphRecord(), graph_files(scan, graph))
 
 
 def _regions(store: ScanStore, lung: Lung, box: Box) -> NDArray[np.uint16]:

@@ -3,12 +3,11 @@
 from distributed import Future
 
 from tbdask.findings.results import Findings
-from tbdask.pipeline.tasks import Tasks, Timed
+from tbdask.pipeline.tasks import StageTasks, Timed
 from tbdask.pipeline.work import Work
 from tbdask.report import draw_pictures
-from tbdask.store.files import write_json
 from tbdask.store.scan import ScanStore
-from tbdask.store.stages import CT, FindingsRecord, PicturesRecord
+from tbdask.store.stages import CT, FindingsRecord, Finished, Made, PicturesRecord, StageRecord
 from tbdask.store.volumes import read_volume
 
 
@@ -16,13 +15,11 @@ def settings(work: Work) -> object:
     return None
 
 
-def submit(task: Tasks, work: Work) -> Future[Timed[PicturesRecord]]:
-    return task(_draw, work.store)
+def submit(task: StageTasks, work: Work, finished: Finished) -> Future[Timed[StageRecord]]:
+    return task.storing(_draw, work.store)
 
 
-def _draw(store: ScanStore) -> PicturesRecord:
+def _draw(store: ScanStore) -> Made:
     ct, lungs, lesions = (read_volume(store.image(name)) for name in (CT, "measured_lungs", "lesions"))
     pictures = draw_pictures(ct, Findings(store.require(FindingsRecord).measurements, lungs, lesions.voxels))
-    store.forget(PicturesRecord)
-    write_json(store.file("slices"), pictures)
-    return PicturesRecord(thumbnail=pictures.thumbnail)
+    return Made(PicturesRecord(thumbnail=pictures.thumbnail), [("slices", pictures.model_dump_json().encode())])

@@ -10,11 +10,11 @@ from tbdask.anatomy.resample import Resampler, millimetre_grid
 from tbdask.anatomy.supervoxels import HALO, supervoxels
 from tbdask.errors import ScanError
 from tbdask.job import GraphSettings
-from tbdask.pipeline.tasks import Tasks, Timed
+from tbdask.pipeline.tasks import StageTasks, Timed
 from tbdask.pipeline.work import Work
 from tbdask.store.scan import ScanStore
-from tbdask.store.stages import CT, Lung, SupervoxelsRecord, VolumesRecord
-from tbdask.store.volumes import open_voxels, write_labels
+from tbdask.store.stages import CT, Finished, Lung, Made, StageRecord, SupervoxelsRecord, VolumesRecord
+from tbdask.store.volumes import label_files, open_voxels
 
 Parcels = tuple[int, Box, NDArray[np.uint16]]  # a side, its box, and its regions from 1
 
@@ -23,11 +23,11 @@ def settings(work: Work) -> object:
     return work.job.graph.supervoxel_mm, float(work.job.graph.contrast_hu)
 
 
-def submit(task: Tasks, work: Work) -> Future[Timed[SupervoxelsRecord]]:
-    store, scan = work.store, work.store.require(VolumesRecord)
+def submit(task: StageTasks, work: Work, finished: Finished) -> Future[Timed[StageRecord]]:
+    store, scan = work.store, finished[VolumesRecord]
     grid = millimetre_grid(scan.grid, Box.enclosing(scan.lungs.values()))
     lungs = [task(_parcellate, store, scan, grid, side, work.job.graph) for side in sorted(scan.lungs)]
-    return task(_store_supervoxels, store, grid, lungs)
+    return task.storing(_number_supervoxels, grid, lungs)
 
 
 def _parcellate(store: ScanStore, scan: VolumesRecord, grid: Grid, side: int, settings: GraphSettings) -> Parcels:
@@ -37,7 +37,7 @@ def _parcellate(store: ScanStore, scan: VolumesRecord, grid: Grid, side: int, se
     return side, box, supervoxels(ct.linear(box.grown(HALO)), lung, settings.supervoxel_mm, settings.contrast_hu)
 
 
-def _store_supervoxels(store: ScanStore, grid: Grid, parcels: list[Parcels]) -> SupervoxelsRecord:
+def _number_supervoxels(grid: Grid, parcels: list[Parcels]) -> Made:
     voxels = np.zeros(grid.shape, np.uint16)
     lungs: list[Lung] = []
     for side, box, regions in parcels:
@@ -47,6 +47,4 @@ def _store_supervoxels(store: ScanStore, grid: Grid, parcels: list[Parcels]) -> 
             lungs.append(Lung(side=side, box=box, first_node=before + 1, nodes=nodes))
     if not lungs:
         raise ScanError("No piece of the lungs is large enough for a supervoxel. Check the mask and the voxel size.")
-    store.forget(SupervoxelsRecord)
-    write_labels(store, "supervoxels", Volume(voxels, grid))
-    return SupervoxelsRecord(grid=grid, lungs=tuple(lungs))
+    return Made(SupervoxelsRecord(grid=grid, lungs=tuple(lungs)), label_files("supervoxels", Volume(voxels, grid)))

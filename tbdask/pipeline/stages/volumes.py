@@ -11,28 +11,26 @@ from tbdask.anatomy.grid import Volume
 from tbdask.anatomy.lungs import segment_lungs
 from tbdask.inputs.masks import read_mask
 from tbdask.inputs.scans import Scan, read_scan
-from tbdask.pipeline.tasks import Tasks, Timed
+from tbdask.pipeline.tasks import StageTasks, Timed
 from tbdask.pipeline.work import Work
-from tbdask.store.stages import GIVEN, SEGMENTED, VolumesRecord
-from tbdask.store.volumes import write_scan
+from tbdask.store.stages import GIVEN, SEGMENTED, Finished, Made, StageRecord, VolumesRecord
+from tbdask.store.volumes import scan_files
 
 
 def settings(work: Work) -> object:
     return work.job.orientation, work.lungmask and ("lungmask", work.lungmask.sha256)
 
 
-def submit(task: Tasks, work: Work) -> Future[Timed[VolumesRecord]]:
-    return task(_ingest, work)
+def submit(task: StageTasks, work: Work, finished: Finished) -> Future[Timed[StageRecord]]:
+    return task.storing(_ingest, work)
 
 
-def _ingest(work: Work) -> VolumesRecord:
+def _ingest(work: Work) -> Made:
     scan = read_scan(work.files.path, orientation=work.job.orientation)
     mask_source, voxels, mask_flags = _lungs(work, scan)
     lungs = Volume(voxels, scan.ct.grid)
     boxes = lung_boxes(lungs)
-    work.store.forget(VolumesRecord)
-    write_scan(work.store, scan.ct, voxels, scan.source)
-    return VolumesRecord(
+    record = VolumesRecord(
         grid=scan.ct.grid,
         source=scan.source,
         lungs=boxes,
@@ -41,6 +39,7 @@ def _ingest(work: Work) -> VolumesRecord:
         slice_mm=scan.slice_mm,
         flags=(*scan.flags, *mask_flags, *extent_flags(lungs, boxes)),
     )
+    return Made(record, scan_files(scan.ct, voxels, scan.source))
 
 
 def _lungs(work: Work, scan: Scan) -> tuple[str, NDArray[np.uint8], tuple[str, ...]]:

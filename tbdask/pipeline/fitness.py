@@ -1,0 +1,106 @@
+"""Whether a cluster can do a run's work: the same tbdask, and a way to the inputs and the output."""
+
+import functools
+import socket
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Self
+
+from distributed import Client
+
+from tbdask.errors import OutageError, TbdaskError, explained, some
+from tbdask.locations import Location
+from tbdask.pipeline.work import Work
+from tbdask.store.claim import Claim
+from tbdask.version import __version__, build
+
+_VERSION = "tbdask:__version__"  # The standard library looks this up, even where no code of ours could be loaded.
+_MOST_SAMPLES = 8
+
+
+@dataclass(frozen=True)
+class Needs:
+    build: str
+    claim: Claim
+    samples: tuple[Location, ...]  # inputs that the submitter can read
+
+    @classmethod
+    def of(cls, claim: Claim, scans: Iterable[Work]) -> Self:
+        return cls(build(), claim, tuple(path for path in _samples(scans) if not _reading_fault(path)))
+
+
+def check_cluster(client: Client, needs: Needs) -> None:
+    """Raises OutageError, with the names of those of the present workers that are unfit."""
+    try:
+        on_scheduler = client.run_on_scheduler(resolve_name, _VERSION)
+    except ImportError as error:
+        on_scheduler = error
+    if fault := _version_fault(on_scheduler):
+        raise OutageError(f"The scheduler {fault}")
+    versions = client.run(resolve_name, _VERSION, on_error="return")
+    _refuse({worker: _version_fault(version) for worker, version in versions.items()})
+    _refuse(client.run(_fault, needs, on_error="return"))
+
+
+@functools.lru_cache(maxsize=4)
+def require(needs: Needs) -> None:
+    """The same checks, once a run, by the worker itself. It may have joined after `check_cluster`."""
+    if fault := _fault(needs):
+        raise OutageError(f"A worker on {socket.gethostname()} {fault}")
+
+
+def _refuse(faults: Mapping[str, object]) -> None:
+    # An OSError is a worker that has left meanwhile.
+    found = {worker: fault for worker, fault in faults.items() if fault and not isinstance(fault, OSError)}
+    if found:
+        first = next(iter(found.values()))
+        fault = first if isinstance(first, str) else _mismatch(f"other code ({first!r})")
+        raise OutageError(f"{len(found)} of {len(faults)} workers cannot be used: {some(found)}. The first {fault}")
+
+
+def _version_fault(version: object) -> str | None:
+    if isinstance(version, ImportError):
+        return f"has no tbdask ({version}). Install tbdask {__version__} there."
+    return _mismatch(f"version {version}") if isinstance(version, str) and version != __version__ else None
+
+
+def _mismatch(theirs: str) -> str:
+    return f"runs tbdask in {theirs}, and this is {build()}. Install the same tbdask everywhere."
+
+
+def _fault(needs: Needs) -> str | None:
+    if needs.build != build():
+        return f"runs tbdask {build()}, and the submitter {needs.build}. Install the same version everywhere."
+    for path in needs.samples:
+        if fault := _reading_fault(path):
+            return f"cannot read the input {path} ({fault}) Workers need the inputs under the same paths, or on S3."
+    try:
+        if not needs.claim.is_held():
+            return f"cannot see the output {needs.claim.root}. Workers need it under the same path, or on S3."
+        needs.claim.try_writing()
+    except (OSError, TbdaskError) as error:
+        return f"cannot write the output {needs.claim.root} ({explained(error)})"
+    return None
+
+
+def _reading_fault(path: Location) -> str | None:
+    try:
+        with path.open("rb") as file:
+            file.read(1)
+    except (OSError, TbdaskError) as error:
+        return explained(error).removeprefix(f"{path}: ")
+    return None
+
+
+def _samples(scans: Iterable[Work]) -> Iterator[Location]:
+    """Of each kind of input, one file from each top folder or bucket, as a worker may have mounted only some."""
+    by_place: dict[tuple[object, ...], Location] = {}
+    for work in scans:
+        for kind, path in enumerate((work.files.path, work.files.mask, work.lungmask and work.lungmask.weights)):
+            if path and len(by_place) < _MOST_SAMPLES:
+                place = path.parent.parts[:3] if isinstance(path, Path) else path.bucket
+                if (kind, place) not in by_place and path.is_file():
+                    by_place[kind, place] = path
+    return iter(by_place.values())
