@@ -21,6 +21,22 @@ def assert_same_tables(out, reference):
         pd.testing.assert_frame_equal(found[name], table, check_exact=True, obj=name)
 
 
+def assert_nothing_half_written(out, reference):
+    """Of a run that stopped early: no scan has failed, and what is on show is as in the finished `reference`."""
+    found, expected, status = tables(out), tables(reference), statuses(out)
+    assert set(status.values()) <= {"done", "waiting"}, status
+    for name, table in expected.items():
+        if name.endswith(".parquet") and (name in found or status[table["scan"][0]] == "done"):
+            pd.testing.assert_frame_equal(found[name], table, check_exact=True, obj=name)
+
+
+def assert_same_volumes(out, reference):
+    found, expected = (out / "volumes").contents(), (reference / "volumes").contents()
+    assert expected, f"{reference} has no volumes"
+    differing = [name for name in found.keys() | expected.keys() if found.get(name) != expected.get(name)]
+    assert not differing, f"These differ: {differing}"
+
+
 def scans(out):
     """scans.csv, by scan."""
     return _frame("scans.csv", (out / "scans.csv").read()).set_index("scan")

@@ -110,16 +110,16 @@ class Process:
         """To this process alone."""
         self._popen.send_signal(number)
 
-    def interrupt(self):
-        """Ctrl-C, which a terminal sends to the whole group."""
-        os.killpg(self.pid, signal.SIGINT)
+    def signal_family(self, number):
+        """To the whole group, as a terminal sends Ctrl-C and a batch system SIGTERM."""
+        os.killpg(self.pid, number)
 
     def close(self):
         """SIGKILL for the whole group, as servers and workers can outlive SIGTERM."""
         if not self._closed:  # or the group's number might be another's by now
             self._closed = True
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(self.pid, signal.SIGKILL)
+                self.signal_family(signal.SIGKILL)
             self._popen.wait()
 
 

@@ -1,0 +1,62 @@
+"""Holds or kills workers as they begin a scan's `supervoxels`, so that a test need not race with the run.
+
+Workers preload this file. It is steered through the files of a folder.
+"""
+
+import json
+import os
+import signal
+import time
+from pathlib import Path
+
+from tbdask.pipeline.stages import supervoxels
+
+STAGE, EVERY_SCAN = "supervoxels", "every scan"
+
+
+class Gate:
+    """`env` puts the gate into workers, whether `dask worker` or a run's local cluster starts them."""
+
+    def __init__(self, folder):
+        self._folder = folder
+        self.env = {"GATE": str(folder), "DASK_DISTRIBUTED__WORKER__PRELOAD": json.dumps([__file__])}
+
+    def hold(self, scan=EVERY_SCAN):
+        for file in self._folder.glob("*.held"):
+            file.unlink()
+        (self._folder / f"{scan}.hold").touch()
+
+    def kill(self, scan):
+        (self._folder / f"{scan}.kill").touch()
+
+    def open(self):
+        for file in (*self._folder.glob("*.hold"), *self._folder.glob("*.kill")):
+            file.unlink()
+
+    def held(self):
+        """The process ids of the workers that have been held since the last `hold`."""
+        return {int(file.stem) for file in self._folder.glob("*.held")}
+
+    def wait(self, run):
+        """Until a worker is held. Its scan has then finished `volumes`, and the run cannot end."""
+        return run.until(self.held, "a worker to reach the gate")
+
+    def _pass(self, scan):
+        if (self._folder / f"{scan}.kill").exists():
+            os.kill(os.getpid(), signal.SIGKILL)
+        for order in (self._folder / f"{name}.hold" for name in (scan, EVERY_SCAN)):
+            if order.exists():
+                (self._folder / f"{os.getpid()}.held").touch()
+            while order.exists():
+                time.sleep(0.05)
+
+
+def dask_setup(_worker):
+    gate, open_voxels = Gate(Path(os.environ["GATE"])), supervoxels.open_voxels
+
+    def gated(image):
+        if image.suffix == ".zarr":
+            gate._pass(image.name.removesuffix(".zarr"))
+        return open_voxels(image)
+
+    supervoxels.open_voxels = gated
