@@ -36,6 +36,8 @@ def read_labels(
     targets: Sequence[str] | None = None,
     group: str | None = None,
     patients: Mapping[str, str] | None = None,
+    timepoints: Mapping[str, str] = {},
+    aliases: Mapping[str, str] = {},
 ) -> Labels:
     """Read a CSV or .xlsx table about the scans with these ids. `targets` and `group` name columns.
 
