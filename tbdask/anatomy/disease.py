@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from tbdask.anatomy import evidence
 from tbdask.anatomy.air import AERATED_HU
+from tbdask.anatomy.beads import add_beads
 from tbdask.anatomy.box import Box
 from tbdask.anatomy.filters import ramp, smooth
 from tbdask.anatomy.fluid import find_fluid
@@ -31,6 +32,7 @@ def with_disease(ct: Volume[np.int16], lungs: NDArray[np.uint8]) -> NDArray[np.u
     completed = lungs.copy()
     for half, lesions in found:
         _add(Volume(completed, ct.grid), half, lesions)
+        add_beads(completed, ct, half)
     return completed
 
 

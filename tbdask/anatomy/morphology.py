@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tbdask.anatomy.box import Box
 from tbdask.anatomy.grid import Scalar, Shape, Vector
-from tbdask.arrays import Mask
+from tbdask.arrays import Indices, Mask
 
 Labels = NDArray[np.unsignedinteger]
 Slices = tuple[slice, ...]
@@ -71,6 +71,14 @@ def pieces(mask: Mask) -> Labels:
 def largest_piece(mask: Mask) -> Mask:
     labels = pieces(mask)
     return mask & np.equal(labels, counts(labels, mask).argmax())
+
+
+def piece_at(mask: Mask, place: Indices) -> Mask:
+    """One voxel, and all of the mask that is joined to it."""
+    seed = np.zeros(mask.shape, bool)
+    seed[tuple(place)] = True
+    labels = pieces(mask | seed)
+    return np.asarray(labels == labels[tuple(place)])
 
 
 def counts(labels: Labels, where: Mask) -> NDArray[np.intp]:

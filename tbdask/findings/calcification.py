@@ -1,110 +1,119 @@
-"""Calcification: compact foci that are round, as no vessel with contrast is, or that outshine every vessel.
+"""Calcification: dense, compact foci that are rounder or brighter than a vessel with contrast could be."""
 
-A speck of calcium fades on a coarse grid, so its density is read from the scan's own voxels.
-"""
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
-from tbdask.anatomy.morphology import Slices, dilate, erode, spread, touched
-from tbdask.arrays import Floats, Indices, Mask, Reals
-from tbdask.findings.lung import DENSE_HU, VOXEL_MM, Lung, voxels
+from tbdask.anatomy.grid import ball_ml
+from tbdask.anatomy.morphology import Slices, erode, piece_at, spread
+from tbdask.anatomy.rays import directions, sample
+from tbdask.arrays import Mask
+from tbdask.findings.lung import VOXEL_ML, VOXEL_MM, Lung, voxels
 from tbdask.findings.opacities import wider_than_vessels
-from tbdask.findings.peaks import falls_hu, local_peaks, reach
-from tbdask.findings.rays import directions, sample
+from tbdask.findings.peaks import reach
+from tbdask.findings.spots import CALCIUM_HU, CENTRAL_MM, Spot, find_spots
 
-CALCIUM_HU = 150
-
-_MASS_HU = 200  # denser than any tissue takes up contrast
-_BLUR_MM = (20, 50), (0.5, 1.0)  # by the noise in HU: it undoes a sharp kernel's grain and overshoot
-# Roundness is the least fall in density over the usual fall. Forks of vessels are rounder towards the hilum.
-_ROUND = (50, 70), (0.8, 0.72)
-_ROUND_AT_PLEURA, _ROUND_IF_PLUMP, _TUBULAR = 0.55, 0.6, 0.5
-_PLUMP_MM3 = 60
-_MIN_FALL_HU = 200  # within consolidation, a short stretch of vessel can look round
+_OVER_TISSUE_HU = 200  # denser than any tissue takes up contrast
 _BRIGHTEST_VESSEL_HU = 700
-_OVER_VESSELS_HU, _SPRAWLING_OVER_VESSELS_HU = 100, 220
-_SPECK_MM, _COMPACT_MM, _REACH_MM = 3.5, 11, 24
+_OVER_VESSELS_HU, _FAR_OVER_VESSELS_HU = 100, 220
+
+_TUBULAR, _ROUND_IF_PLUMP, _ROUND_IF_SUBPLEURAL = 0.5, 0.6, 0.55
+_ROUND = (CENTRAL_MM, 70), (0.8, 0.72)  # by distance from the hilum, towards which forks of vessels are rounder
+_MIN_FALL_HU = 200  # within consolidation, a short stretch of vessel can look round
+
 _SHELLS_MM, _VESSEL_TRACE_HU = (4.0, 5.0, 6.0), -520
-_MIN_LUNG_AROUND = 0.6  # a focus at the pleura must bulge into the lung, as no rib does
-_SHELL = directions(48)
+_FINE_SHELL = directions(200)
+
+_EDGE, _CORE_EDGE, _LEAST_EDGE_HU = 0.4, 0.6, 90  # the shares are of the peak's density
+_SPECK_MM, _COMPACT_MM, _REACH_MM = 2, 10, 24  # radii
+_PLUMP_ML, _PLUMP_SHARE = 0.06, 1 / 3  # of the ball around it
+_MOSTLY = 0.7
+
+
+class _Focus(NamedTuple):
+    box: Slices
+    voxels: Mask
+    radius_mm: float
+
+    @property
+    def is_speck(self) -> bool:
+        return self.radius_mm <= _SPECK_MM
+
+    @property
+    def is_plump(self) -> bool:
+        return bool(self.voxels.sum() * VOXEL_ML > max(_PLUMP_ML, _PLUMP_SHARE * ball_ml(2 * self.radius_mm)))
 
 
 def find_calcification(lung: Lung) -> Mask:
-    peaks, peaks_hu, deep = _candidates(lung)
-    least_hu, usual_hu = falls_hu(lung, peaks)
-    roundness = (least_hu / usual_hu.clip(100)).max(axis=0)
-    # The third brightest, as a vessel may hold a clip or pass a rod of calcium.
-    vessels_hu = min(_BRIGHTEST_VESSEL_HU, np.sort([0, 0, 0, *peaks_hu[deep & (roundness < _TUBULAR)]])[-3])
-    rounded = (roundness > _roundest_vessel(lung, peaks)) & (usual_hu.max(axis=0) > _MIN_FALL_HU)
-    likely = (peaks_hu > CALCIUM_HU) & (rounded | _isolated(lung, peaks) | (peaks_hu > vessels_hu + _OVER_VESSELS_HU))
-    sure = deep & (peaks_hu > vessels_hu + _SPRAWLING_OVER_VESSELS_HU)
-    possible = likely | (peaks_hu > _MASS_HU) & (roundness > _ROUND_IF_PLUMP) & (usual_hu.max(axis=0) > _MIN_FALL_HU)
+    spots = find_spots(lung)
+    vessels_hu = _vessels_hu(spots)
     calcified = _masses(lung)
-    for index in np.flatnonzero(possible):
-        box, focus, extent_mm = _focus(lung, peaks[index])
-        if peaks_hu[index] < _MASS_HU:  # only a speck has the excuse of partial volume
-            compact = extent_mm <= _SPECK_MM
-        else:
-            plump = np.count_nonzero(focus) * VOXEL_MM**3 > max(_PLUMP_MM3, 0.8 * extent_mm**3)
-            compact = extent_mm <= _COMPACT_MM * lung.scale and bool(likely[index] or plump)
-        if compact or (sure[index] and lung.mask[box][focus].mean() > 0.7):
-            calcified[box] |= focus & lung.mask[box]
-    return calcified
+    for spot in spots:
+        if spot.hu > CALCIUM_HU and (focus := _calcium(lung, spot, vessels_hu)):
+            calcified[focus.box] |= focus.voxels
+    return calcified & lung.mask
 
 
 def _masses(lung: Lung) -> Mask:
     """A calcified tuberculoma has a plateau, not a peak."""
-    dense = lung.mask & (lung.quiet_hu > _MASS_HU)
-    if not erode(erode(dense)).any():
+    dense = lung.mask & (lung.quiet_hu > _OVER_TISSUE_HU)
+    if not erode(dense, times=2).any():
         return np.zeros_like(dense)
-    return spread(wider_than_vessels(lung, dense), lung.mask & (lung.hu > CALCIUM_HU), 4)
+    return spread(wider_than_vessels(lung, dense), lung.mask & (lung.hu > CALCIUM_HU), voxels(6))
 
 
-def _candidates(lung: Lung) -> tuple[Indices, Floats, Mask]:
-    """The peaks of vessels and calcium, their densities, and whether each is clear of the pleura."""
-    stands_out = (lung.hu > CALCIUM_HU) | (lung.hu > np.maximum(DENSE_HU, lung.quiet_hu + 70))
-    peaks = local_peaks(lung.hu, stands_out & dilate(lung.mask))
-    lung_around = sample(lung.mask.view(np.uint8), peaks[:, None] + _SHELL * reach(lung, 7.0)).mean(axis=1)
-    peaks = peaks[lung_around > _MIN_LUNG_AROUND]
-    peaks_hu = _native_hu(lung, peaks)
-    peaks, peaks_hu = peaks[peaks_hu > 0], peaks_hu[peaks_hu > 0]
-    return peaks, peaks_hu, lung.depth_mm[tuple(peaks.T)] > 2 * VOXEL_MM
+def _vessels_hu(spots: Iterable[Spot]) -> float:
+    """The third brightest tube, as a vessel may hold a clip or pass a rod of calcium."""
+    tubes_hu = [spot.hu for spot in spots if spot.is_deep and spot.roundness < _TUBULAR]
+    return min(_BRIGHTEST_VESSEL_HU, sorted([0, 0, 0, *tubes_hu])[-3])
 
 
-def _isolated(lung: Lung, peaks: Indices) -> Mask:
+def _calcium(lung: Lung, spot: Spot, vessels_hu: float) -> _Focus | None:
+    """The spot's focus, if it is calcium."""
+    tubular = spot.roundness < _TUBULAR
+    # At the pleura, a ridge owes its brightness to the rib behind it.
+    bright = spot.hu > vessels_hu + _OVER_VESSELS_HU and (spot.is_deep or not tubular)
+    no_vessel = bright or _is_round(spot, _roundest_vessel(spot)) or _is_isolated(lung, spot)
+    if not (no_vessel or spot.is_bead or _is_round(spot, _ROUND_IF_PLUMP)):
+        return None
+    focus, compact_mm = _focus(lung, spot, _EDGE), _COMPACT_MM * lung.scale
+    if spot.hu < _OVER_TISSUE_HU:  # only a speck has the excuse of partial volume
+        return focus if no_vessel and focus.is_speck else None
+    if focus.radius_mm <= compact_mm:
+        # A speck on the pleura is too small to show its shape.
+        return focus if no_vessel or (spot.is_bead and focus.is_speck) or (focus.is_plump and not tubular) else None
+    if spot.is_deep and spot.hu > vessels_hu + _FAR_OVER_VESSELS_HU and _lies_inside(lung, focus):
+        return _focus(lung, spot, _EDGE, least_hu=max(vessels_hu, _LEAST_EDGE_HU))  # of any shape, less the vessels
+    core = _focus(lung, spot, _CORE_EDGE)  # which may part from the vessel or the rib that it touches
+    return core if bright and not tubular and core.radius_mm <= compact_mm else None
+
+
+def _is_round(spot: Spot, least: float) -> bool:
+    return spot.roundness > least and spot.fall_hu > _MIN_FALL_HU
+
+
+def _roundest_vessel(spot: Spot) -> float:
+    return _ROUND_IF_SUBPLEURAL if spot.is_subpleural else float(np.interp(spot.from_hilum_mm, *_ROUND))
+
+
+def _is_isolated(lung: Lung, spot: Spot) -> bool:
     """A speck with nothing but lung around it, however near the great vessels."""
-    shells = [sample(lung.hu, peaks[:, None] + directions(200) * reach(lung, radius_mm)) for radius_mm in _SHELLS_MM]
-    return np.asarray(np.max(shells, axis=2).min(axis=0) < _VESSEL_TRACE_HU)
+    shells = spot.peak + np.array([_FINE_SHELL * reach(lung, radius_mm) for radius_mm in _SHELLS_MM])
+    return bool(sample(lung.hu, shells).max(axis=1).min() < _VESSEL_TRACE_HU)
 
 
-def _roundest_vessel(lung: Lung, peaks: Indices) -> Reals:
-    from_hilum_mm = lung.from_hilum_mm(peaks)
-    peripheral = (lung.depth_mm[tuple(peaks.T)] < 7) & (from_hilum_mm > _ROUND[0][0])
-    return np.where(peripheral, _ROUND_AT_PLEURA, np.interp(from_hilum_mm, *_ROUND))
+def _lies_inside(lung: Lung, focus: _Focus) -> bool:
+    return bool(lung.mask[focus.box][focus.voxels].mean() > _MOSTLY)
 
 
-def _native_hu(lung: Lung, peaks: Indices) -> Floats:
-    """The highest density near each peak."""
-    grid = lung.scan.grid
-    spacing_mm, blur_mm = np.array(grid.spacing_mm), np.interp(lung.noise_hu, *_BLUR_MM)
-    centres = np.round((VOXEL_MM * peaks + lung.grid.origin_mm - grid.origin_mm) / spacing_mm).astype(int)
-    near, rim = (np.round(length_mm / spacing_mm).astype(int) for length_mm in (VOXEL_MM, 2.5 * blur_mm))
-    offsets = np.ix_(*(np.arange(-half, half + 1) for half in near + rim))
-    index = [(centres[:, axis, None, None, None] + offsets[axis]).clip(0, grid.shape[axis] - 1) for axis in range(3)]
-    patches = lung.scan.voxels[tuple(index)].astype(np.float32)
-    patches = ndimage.gaussian_filter(patches, blur_mm / spacing_mm, axes=(1, 2, 3), radius=rim.tolist())
-    return np.asarray(patches[:, *map(slice, rim, rim + 2 * near + 1)].max(axis=(1, 2, 3)))
-
-
-def _focus(lung: Lung, peak: Indices) -> tuple[Slices, Mask, float]:
-    """The dense voxels joined to a peak, and how far from it they reach."""
-    start = np.maximum(0, peak - voxels(_REACH_MM))
-    box = tuple(map(slice, start, peak + voxels(_REACH_MM) + 1))
-    seed = np.zeros(lung.hu[box].shape, bool)
-    seed[tuple(peak - start)] = True
-    dense = lung.hu[box] > max(90, 0.4 * lung.hu[tuple(peak)])
-    if lung.from_hilum_mm(peak) > _ROUND[0][1]:
-        dense &= lung.mask[box]  # out here it may touch a rib, but no vessel leaves the lung
-    focus = touched(seed | dense, seed)
-    return box, focus, VOXEL_MM * float(np.linalg.norm(np.argwhere(focus) + start - peak, axis=1).max())
+def _focus(lung: Lung, spot: Spot, edge: float, least_hu: float = _LEAST_EDGE_HU) -> _Focus:
+    """The voxels that are joined to a peak, down to a share of its density."""
+    start = np.maximum(0, spot.peak - voxels(_REACH_MM))
+    box = tuple(map(slice, start, spot.peak + voxels(_REACH_MM) + 1))
+    dense = lung.hu[box] > max(least_hu, edge * lung.hu[tuple(spot.peak)])
+    if spot.is_bead:
+        dense &= lung.mask[box]  # it may touch a rib
+    joined = piece_at(dense, spot.peak - start)
+    places = np.argwhere(joined)
+    return _Focus(box, joined, VOXEL_MM * float(np.linalg.norm(places - places.mean(axis=0), axis=1).max()))

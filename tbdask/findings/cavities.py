@@ -20,9 +20,9 @@ from tbdask.anatomy.morphology import (
     spread,
     touched,
 )
+from tbdask.anatomy.rays import directions, sample
 from tbdask.arrays import Floats, Mask
 from tbdask.findings.lung import DENSE_HU, GAS_HU, SPACING_MM, TISSUE_HU, VOXEL_ML, VOXEL_MM, Lung, voxels
-from tbdask.findings.rays import directions, sample
 
 MIN_DIAMETER_MM = 8.0
 MIN_WALL_MM = 1.5  # a bulla's is 1 mm or less

@@ -3,13 +3,13 @@
 import numpy as np
 
 from tbdask.anatomy.morphology import dilate
+from tbdask.anatomy.rays import directions, sample
 from tbdask.arrays import Floats, Indices, Mask, Reals
 from tbdask.findings.lung import VOXEL_MM, Lung
-from tbdask.findings.rays import directions, sample
 
 RADII_MM = np.array([3.0, 4.5, 6.0, 8.5])
+ROOT_MM = 65  # from the hilum, within which vessels leave the lung
 
-_ROOT_MM = 65  # from the hilum, within which vessels leave the lung
 _LINES = directions(100)[50:]
 
 
@@ -30,7 +30,7 @@ def falls_hu(lung: Lung, peaks: Indices) -> tuple[Floats, Floats]:
     offsets = np.array([_LINES * reach(lung, radius_mm) for radius_mm in RADII_MM])[:, None]
     ends = np.array([peaks[:, None] + offsets, peaks[:, None] - offsets])
     falls = lung.quiet_hu[tuple(peaks.T)][:, None] - sample(lung.quiet_hu, ends)
-    inside = (sample(lung.depth_mm, ends) > VOXEL_MM) | (lung.from_hilum_mm(peaks) < _ROOT_MM)[:, None]
+    inside = (sample(lung.depth_mm, ends) > VOXEL_MM) | (lung.from_hilum_mm(peaks) < ROOT_MM)[:, None]
     falls = np.where(inside, falls, falls[::-1])
     lines = np.ma.masked_array(falls.mean(axis=0), ~inside.any(axis=0))
     return lines.min(axis=-1).filled(0), np.ma.median(lines, axis=-1).filled(0)

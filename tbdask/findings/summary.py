@@ -12,10 +12,10 @@ from scipy.spatial import KDTree
 
 from tbdask.anatomy.grid import LEFT, RIGHT, SIDE_NAMES
 from tbdask.anatomy.morphology import Slices, each_piece
+from tbdask.anatomy.rays import directions
 from tbdask.arrays import Indices, Mask
 from tbdask.findings.cavities import Cavity
 from tbdask.findings.lung import VOXEL_ML, VOXEL_MM, Lung
-from tbdask.findings.rays import directions
 from tbdask.findings.results import ZONES, Burden, Kind, Lesion, Measurements, Side, Tissue, Zone
 
 CAVITY_POINTS = 40

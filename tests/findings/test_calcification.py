@@ -1,0 +1,79 @@
+"""Calcium beside bone and vessels, drawn into a simulated chest."""
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from tbdask.anatomy.grid import RIGHT, Volume
+from tbdask.anatomy.lungs import segment_lungs
+from tbdask.findings.measure import measure_findings
+from tbdask.phantom import simulate_chest
+
+CHEST = simulate_chest(2, scale=0.7, spacing_mm=(1.5, 1.5, 1.5))
+LUNG = CHEST.lungs == RIGHT
+DEEP = np.array(np.unravel_index(ndimage.distance_transform_edt(LUNG).argmax(), LUNG.shape))
+WALL = np.array([*DEEP[:2], np.flatnonzero(LUNG[*DEEP[:2]])[-1] + 0.5])
+INWARDS = np.array([0, 0, -1 / 1.5])  # by a millimetre
+
+
+def rod(diameter_mm, centre, length_mm=0):
+    """The share of every voxel in a rod from front to back. One of no length is a ball."""
+    z, y, x = (1.5 * np.abs(index - at) for index, at in zip(np.indices(LUNG.shape, sparse=True), centre, strict=True))
+    return (0.5 + (diameter_mm / 2 - np.sqrt(z**2 + (y - length_mm / 2).clip(0) ** 2 + x**2)) / 1.5).clip(0, 1)
+
+
+def painted(*layers):
+    hu = CHEST.ct.voxels.astype(np.float32)
+    for cover, layer_hu in layers:
+        hu += cover * (layer_hu - hu)
+    return Volume(hu.astype(np.int16), CHEST.ct.grid)
+
+
+def calcium_mm3(ct, lungs=None):
+    lungs = segment_lungs(ct) if lungs is None else lungs
+    return measure_findings(ct, lungs).measurements.sides[RIGHT].whole.calcification_mm3
+
+
+RIB = rod(8, WALL - 5.5 * INWARDS, 50), 700
+
+
+@pytest.mark.parametrize("diameter_mm", [4, 6, 10])
+def test_a_bead_on_a_rib_is_kept_in_the_mask_and_measured_without_the_rib(diameter_mm):
+    bead = rod(diameter_mm, WALL + diameter_mm / 2 * INWARDS)
+    ct = painted(RIB, (bead, 1100))
+    lungs = segment_lungs(ct)
+    assert (lungs[bead == 1] == RIGHT).all()
+    assert 0 < calcium_mm3(ct, lungs) < 1.5 * bead.sum() * 1.5**3
+
+
+def test_a_soft_nodule_borrows_no_density_from_the_rib_under_it():
+    assert calcium_mm3(painted(RIB, (rod(6, WALL + 3 * INWARDS), 45))) == 0
+
+
+def test_a_ridge_of_bone_is_no_calcification_however_far_it_juts():
+    assert calcium_mm3(painted((rod(7, WALL + INWARDS, 50), 900))) == 0
+
+
+def test_a_mask_that_is_trusted_gains_no_bead():
+    bead = rod(6, WALL + 3 * INWARDS)
+    assert calcium_mm3(painted((bead, 900)), np.where(bead > 0, 0, CHEST.lungs)) == 0
+
+
+def test_bone_that_strays_into_the_mask_beside_consolidation_does_not_count():
+    solid = rod(40, WALL) * ndimage.binary_dilation(LUNG)
+    lungs = np.where(ndimage.binary_dilation(LUNG, iterations=2) & (rod(40, WALL) > 0), RIGHT, CHEST.lungs)
+    assert calcium_mm3(painted((solid, 35), RIB, (rod(4, WALL - INWARDS), 900)), lungs.astype(np.uint8)) == 0
+
+
+def test_calcium_is_parted_from_the_vessel_that_it_touches():
+    vessels = (ndimage.binary_erosion(LUNG) * ((CHEST.ct.voxels + 850) / 890).clip(0, 1) ** 2, 400)
+    vessel = rod(5, DEEP, 44), 400
+    assert calcium_mm3(painted(vessels, vessel), CHEST.lungs) == 0
+    bead = rod(7, DEEP + 5 * INWARDS)
+    assert 0 < calcium_mm3(painted(vessels, vessel, (bead, 800)), CHEST.lungs) < 1.5 * bead.sum() * 1.5**3
+
+
+def test_a_grain_of_noise_on_the_pleura_is_no_bead():
+    ridge = rod(7, WALL + 2 * INWARDS, 50), 100
+    grain = rod(1.5, np.round(WALL + 4 * INWARDS)), 300
+    assert np.count_nonzero(segment_lungs(painted(ridge, grain)) != segment_lungs(painted(ridge))) < 3
