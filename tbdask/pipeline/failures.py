@@ -2,15 +2,10 @@
 
 import traceback
 
-from distributed import Client, KilledWorker
+from distributed import KilledWorker
 
 from tbdask.errors import ScanError, explained
 from tbdask.store.records import Failure
-
-
-def was_retired(client: Client, worker: str) -> bool:
-    """Whether the worker was told to close, as at a time limit. One that a scan kills has no time to say so."""
-    return any(event.get("action") == "closing-worker" for _, event in client.get_events(worker))
 
 
 def failure_of(stage: str, error: BaseException) -> Failure:

@@ -8,11 +8,12 @@ from distributed import Future, KilledWorker
 
 from tbdask.errors import OutageError, ScanError, is_outage, some
 from tbdask.locations import each
-from tbdask.pipeline.failures import failure_of, was_retired
+from tbdask.pipeline.failures import failure_of
 from tbdask.pipeline.fitness import check_cluster
 from tbdask.pipeline.flight import Steps, fly
 from tbdask.pipeline.footprint import footprint_bytes
 from tbdask.pipeline.pages import Pages, Report, write_report
+from tbdask.pipeline.retirement import was_retired
 from tbdask.pipeline.stages import MODULES, Keys, recipes
 from tbdask.pipeline.standing import publish_finished, survey
 from tbdask.pipeline.tasks import StageTasks, Submitter, Tasks, Timed

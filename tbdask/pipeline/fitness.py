@@ -1,17 +1,17 @@
 """Whether a cluster can do a run's work: the same tbdask, and a way to the inputs and the output."""
 
 import functools
-import socket
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Self
 
-from distributed import Client
+from distributed import Client, get_worker
 
 from tbdask.errors import OutageError, TbdaskError, explained, some
 from tbdask.locations import Location
+from tbdask.pipeline.retirement import announce_sigterm
 from tbdask.pipeline.work import Work
 from tbdask.store.claim import Claim
 from tbdask.version import __version__, build
@@ -44,11 +44,16 @@ def check_cluster(client: Client, needs: Needs) -> None:
     _refuse(client.run(_fault, needs, on_error="return"))
 
 
-@functools.lru_cache(maxsize=4)
 def require(needs: Needs) -> None:
     """The same checks, once a run, by the worker itself. It may have joined after `check_cluster`."""
+    announce_sigterm(worker := get_worker())
+    _require_once(needs, worker.address)
+
+
+@functools.lru_cache(maxsize=16)
+def _require_once(needs: Needs, worker: str) -> None:
     if fault := _fault(needs):
-        raise OutageError(f"A worker on {socket.gethostname()} {fault}")
+        raise OutageError(f"The worker {worker} {fault}")
 
 
 def _refuse(faults: Mapping[str, object]) -> None:
