@@ -9,6 +9,7 @@ from tbdask.locations import AnyPath, locate, on_disk
 if TYPE_CHECKING:
     from distributed import Client
 
+    from tbdask.pipeline.check import Checkup
     from tbdask.store.results import Results
 
 
@@ -55,6 +56,17 @@ def run(
     resolved = Job.load(locate(job) if job else None, **settings)
     run_job(locate(scans), locate(out), resolved, client=client, prune=prune, quiet=quiet)
     return open(out)
+
+
+def check(
+    scans: AnyPath, *, job: AnyPath | None = None, manifest: AnyPath | None = None, **settings: Unpack[Settings]
+) -> "Checkup":
+    """Read headers and tables as `tbdask check` does, and draft a `manifest` if one is named. Print the result."""
+    from tbdask.job import Job
+    from tbdask.pipeline.check import check_cohort
+
+    resolved = Job.load(locate(job) if job else None, **settings)
+    return check_cohort(locate(scans), resolved, locate(manifest) if manifest else None)
 
 
 def open(out: AnyPath) -> "Results":

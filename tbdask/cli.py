@@ -21,6 +21,15 @@ SOME_FAILED, NOT_STARTED, STOPPED = 1, 2, 3
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
 Out = Annotated[str, Argument(metavar="OUT", help="The output folder of a run.")]
+Scans = Annotated[str, Argument(metavar="SCANS", help="A folder of scans, one scan, a zip of DICOM, or a manifest.")]
+Masks = Annotated[
+    str | None, Option(metavar="PATH", help="Lung masks, matched by name. Scans without one are segmented.")
+]
+LabelTable = Annotated[str | None, Option(metavar="PATH", help="A CSV or Excel table to train and evaluate on.")]
+Targets = Annotated[str | None, Option(metavar="LIST", help="The table's columns to predict.")]
+Group = Annotated[str | None, Option(metavar="COLUMN", help="The table's column of patients.")]
+JobFile = Annotated[str | None, Option(metavar="PATH", help="Settings as TOML. Flags override them.")]
+Orientation = Annotated[str | None, Option(help="Axes, such as LPS, of scans whose headers give none.")]
 Workers = Annotated[int | None, Option(help="Local processes. Default: what the cores and memory allow.")]
 
 
@@ -47,11 +56,9 @@ def _overview(
 
 @app.command()
 def run(
-    scans: Annotated[str, Argument(metavar="SCANS", help="A folder of NIfTI scans, one scan, or a manifest.")],
+    scans: Scans,
     out: Annotated[str, Option(metavar="PATH", help="The output folder: new, empty, or from an earlier run.")],
-    masks: Annotated[
-        str | None, Option(metavar="PATH", help="Lung masks, matched by name. Scans without one are segmented.")
-    ] = None,
+    masks: Masks = None,
     trust_masks: Annotated[
         bool | None, Option(help="Measure findings in given masks as they are, without adding the disease left out.")
     ] = None,
@@ -61,16 +68,16 @@ def run(
     lungmask_weights: Annotated[
         str | None, Option(metavar="PATH", help="The weights file for --segmenter lungmask.")
     ] = None,
-    labels: Annotated[str | None, Option(metavar="PATH", help="A CSV or Excel table to train and evaluate on.")] = None,
-    targets: Annotated[str | None, Option(metavar="LIST", help="The table's columns to predict.")] = None,
-    group: Annotated[str | None, Option(metavar="COLUMN", help="The table's column of patients.")] = None,
+    labels: LabelTable = None,
+    targets: Targets = None,
+    group: Group = None,
     model: Annotated[
         str | None, Option(metavar="PATH", help="Predict with OUT/model of an earlier run, and its settings.")
     ] = None,
-    job: Annotated[str | None, Option(metavar="PATH", help="Settings as TOML. Flags override them.")] = None,
+    job: JobFile = None,
     features: Annotated[str | None, Option(metavar="LIST", help="Any of graph and findings. Default: both.")] = None,
     models: Annotated[str | None, Option(metavar="LIST", help="Models to train: svm.")] = None,
-    orientation: Annotated[str | None, Option(help="Axes, such as LPS, of scans whose headers give none.")] = None,
+    orientation: Orientation = None,
     workers: Workers = None,
     scheduler: Annotated[str | None, Option(help="A Dask scheduler's address or file.")] = None,
     tls: Annotated[
@@ -101,6 +108,36 @@ def run(
     from tbdask.pipeline.run import run_job
 
     _exit_by_outcome(run_job(locate(scans), locate(out), settings, prune=prune))
+
+
+@app.command()
+def check(
+    scans: Scans,
+    masks: Masks = None,
+    labels: LabelTable = None,
+    targets: Targets = None,
+    group: Group = None,
+    job: JobFile = None,
+    orientation: Orientation = None,
+    workers: Workers = None,
+    manifest: Annotated[str | None, Option(metavar="FILE", help="Draft a table of the scans, to edit and run.")] = None,
+) -> None:
+    """Show the cohort, the problems in its headers and tables, and what a run would take."""
+    from tbdask import api
+
+    checkup = api.check(
+        scans,
+        job=job,
+        manifest=manifest,
+        masks=masks,
+        labels=labels,
+        targets=targets,
+        group=group,
+        orientation=orientation,
+        workers=workers,
+    )
+    print(checkup)
+    raise typer.Exit(NOT_STARTED if checkup.blocking else SOME_FAILED if checkup.failing else 0)
 
 
 @app.command()

@@ -1,15 +1,22 @@
 """Find a cohort's scans and masks by their names, or from a manifest."""
 
 import os
+import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from tbdask.errors import UsageError, some
-from tbdask.inputs.files import Listing, bare, fold, is_sheet, list_images
-from tbdask.inputs.ids import assign_ids
-from tbdask.inputs.matching import MASK_SUFFIX, match_masks
-from tbdask.locations import Location, S3Path, identity
+from tbdask.errors import UsageError
+from tbdask.inputs.dicom.privacy import patients_and_timepoints
+from tbdask.inputs.dicom.search import DicomScan, is_dicom_key, search, told_apart
+from tbdask.inputs.dicom.studies import Index
+from tbdask.inputs.files import Listing, fold, is_image, is_sheet, list_images
+from tbdask.inputs.ids import assign_ids, assign_wanted_ids
+from tbdask.inputs.images import Source
+from tbdask.inputs.matching import find_masks, masks_among, without
+from tbdask.inputs.notes import Notes
+from tbdask.locations import Location, S3Path, each
 
 if TYPE_CHECKING:
     from tbdask.inputs.manifest import Entry
@@ -17,12 +24,20 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ScanFiles:
-    """One scan. `name` is its POSIX path below SCANS, or in the manifest; the paths are absolute."""
+    """One scan. `name` is its POSIX path below SCANS or in the manifest, or a key for DICOM. Paths are absolute."""
 
     id: str
     name: str
-    path: Location
+    path: Source
     mask: Location | None
+    flags: tuple[str, ...] = ()  # about how it was chosen
+    is_private: bool = False
+
+    def redacted(self, message: str) -> str:
+        """Its mask may be named after the patient."""
+        if not (self.is_private and self.mask):
+            return message
+        return re.sub(rf"{re.escape(str(self.mask.parent))}[/\\].*?(?=: |$)", f"The mask of {self.id}", message)
 
 
 @dataclass(frozen=True)
@@ -31,9 +46,35 @@ class Cohort:
 
     scans: tuple[ScanFiles, ...]
     notes: tuple[str, ...]
-    unreadable: tuple[str, ...] = ()  # folders and links below SCANS that may hide more scans
-    patients: Mapping[str, str] = field(default_factory=dict)  # by scan, as far as a manifest names them
+    unreadable: str = ""  # the folders and links below SCANS that may hide more scans
+    patients: Mapping[str, str] = field(default_factory=dict)  # by scan, as far as a manifest or DICOM names them
     timepoints: Mapping[str, str] = field(default_factory=dict)
+    aliases: Mapping[str, str] = field(default_factory=dict)  # from DICOM's ids and folders to patients and scans
+    cells: Mapping[str, Mapping[str, object]] = field(default_factory=dict)  # how a manifest would name DICOM scans
+
+
+@dataclass(frozen=True)
+class _Earlier:
+    known: Mapping[str, str]
+    holds: Callable[[Location, str], bool]
+    reserved: Collection[str]
+
+    def ids(
+        self, images: Mapping[str, Location], dicom: Iterable[DicomScan], given: Mapping[str, str]
+    ) -> dict[str, str]:
+        """By name. A manifest's ids are `given`."""
+        taken = set(given.values())
+        known = {name: scan for name, scan in self.known.items() if scan not in taken}
+        ids = assign_ids(
+            [name for name in images if name not in given],
+            known,
+            lambda name, scan: images[name].is_file() and self.holds(images[name], scan),
+            {*taken, *self.reserved},
+        )
+        wanted = {scan.key: scan.wanted_id for scan in dicom if scan.key not in given}
+        series = {name: scan for name, scan in known.items() if is_dicom_key(name)}
+        taken |= {*ids.values(), *known.values(), *self.reserved}
+        return {**given, **ids, **assign_wanted_ids(wanted, series, taken)}
 
 
 def find_scans(
@@ -44,61 +85,115 @@ def find_scans(
     holds: Callable[[Location, str], bool],
     ignore: Location | None,
     reserved: Collection[str] = (),
+    index: Index | None = None,
 ) -> Cohort:
     """The scans in a folder and below it, in a manifest, or one file, with their masks; or UsageError.
 
     `known` maps names to the ids that earlier runs gave, and `holds(path, id)` says whether a file that seems to
     have moved has that scan's content. `ignore` is the output folder. No new scan is given a `reserved` id.
     """
-    if is_sheet(scans):
-        return _listed_scans(scans, masks, known, holds, ignore, reserved)
-    found = _list(scans, "SCANS", skip=(masks, ignore))
+    earlier = _Earlier(known, holds, reserved)
     offered = _list(masks, "--masks", skip=(ignore,)) if masks else Listing()
-    beside = _masks_among(found.images, offered.images) if scans.is_dir() else set()
-    paths = {name: path for name, path in found.images.items() if name not in beside}
-    notes = _left_out(found) + (_left_out(offered) if masks != scans else [])
-    if not paths:
-        raise UsageError(" ".join([f"No scans found in {scans}: give .nii or .nii.gz files, or a manifest.", *notes]))
-    ids = assign_ids(paths, known, lambda name, scan: holds(paths[name], scan), reserved)
-    mask_paths, mask_notes = _find_masks(masks, _without(offered.images, paths), ids) if masks else ({}, [])
-    unused = _without({name: found.images[name] for name in beside}, offered.images)
-    notes += mask_notes + _note("Left out as masks, which only --masks uses", unused)
-    files = (ScanFiles(ids[name], name, path, mask_paths.get(name)) for name, path in paths.items())
-    return Cohort(_by_id(files), tuple(notes), tuple(found.unreadable))
+    if is_sheet(scans):
+        return _listed_scans(scans, masks, offered.images, earlier, ignore, index)
+    found = _list(scans, "SCANS", skip=(masks, ignore))
+    (searched,) = search({scans.absolute(): found}, index).values()
+    dicom = searched.scans()
+    notes = Notes(searched.notes(), are_private=any(scan.is_private for scan in dicom))
+    for listing in [found] if masks == scans else [found, offered]:
+        notes.add("Left out until unpacked or converted", listing.other_formats)
+        notes.add("Folders or links that cannot be read", listing.unreadable)
+    spellings = [spelling for scan in dicom for spelling in scan.spellings]
+    beside = masks_among(found.images, offered.images, spellings) if scans.is_dir() else set()
+    images = {name: path for name, path in found.images.items() if name not in beside}
+    if not images and not dicom:
+        advice = "give NIfTI, NRRD, MetaImage or DICOM files, or a manifest."
+        raise UsageError(" ".join([f"No scans found in {scans}: {advice}", *notes.sentences]))
+    cohort = _assemble(images, dicom, earlier.ids(images, dicom, {}))
+    if masks:
+        cohort = _with_masks(cohort, masks, without(offered.images, images), dicom, notes)
+    unused = without({name: found.images[name] for name in beside}, offered.images)
+    notes.add("Left out as masks, which only --masks uses", unused)
+    return replace(cohort, notes=tuple(notes.sentences), unreadable=notes.shown(found.unreadable))
 
 
 def _listed_scans(
     manifest: Location,
     masks: Location | None,
-    known: Mapping[str, str],
-    holds: Callable[[Location, str], bool],
+    offered: Mapping[str, Location],
+    earlier: _Earlier,
     ignore: Location | None,
-    reserved: Collection[str],
+    index: Index | None,
 ) -> Cohort:
     from tbdask.inputs.manifest import read_manifest  # pandas is slow to import, and a folder does not need it
 
-    entries, notes = read_manifest(manifest)
-    paths = {entry.name: entry.path for entry in entries}
-    _check_ids(manifest, entries, {*known.values(), *reserved})
-    ids = {entry.name: entry.scan for entry in entries if entry.scan}
-    taken = set(ids.values())
-    ids |= assign_ids(
-        [name for name in paths if name not in ids],
-        {name: scan for name, scan in known.items() if scan not in taken},
-        lambda name, scan: paths[name].is_file() and holds(paths[name], scan),
-        {*taken, *reserved},
+    entries, sentences = read_manifest(manifest)
+    _check_ids(manifest, entries, {*earlier.known.values(), *earlier.reserved})
+    images = {entry.name: entry.path for entry in entries if is_image(entry.name)}
+    dicom = _listed_series(manifest, [entry for entry in entries if entry.name not in images], ignore, index)
+    rows = {dicom[entry.row].key if entry.row in dicom else entry.name: entry for entry in entries}
+    ids = earlier.ids(images, dicom.values(), {name: row.scan for name, row in rows.items() if row.scan})
+    cohort = _assemble(images, list(dicom.values()), ids)
+    patients = {ids[name]: row.patient for name, row in rows.items() if row.patient}
+    renamed = {cohort.patients[scan]: patient for scan, patient in patients.items() if scan in cohort.patients}
+    timepoints = {ids[name]: row.timepoint for name, row in rows.items() if row.timepoint}
+    cohort = replace(
+        cohort,
+        scans=tuple(replace(scan, mask=rows[scan.name].mask) for scan in cohort.scans),
+        patients={scan: renamed.get(patient, patient) for scan, patient in cohort.patients.items()} | patients,
+        timepoints=timepoints if timepoints or patients else cohort.timepoints,
+        aliases={spelling: renamed.get(name, name) for spelling, name in cohort.aliases.items()},
     )
-    mask_paths = {entry.name: entry.mask for entry in entries if entry.mask}
-    if masks and (maskless := {name: scan for name, scan in ids.items() if name not in mask_paths}):
-        offered = _without(_list(masks, "--masks", skip=(ignore,)).images, paths)
-        matched, mask_notes = _find_masks(masks, _without(offered, mask_paths) or offered, maskless)
-        mask_paths, notes = mask_paths | matched, notes + mask_notes
-    return Cohort(
-        _by_id(ScanFiles(ids[name], name, path, mask_paths.get(name)) for name, path in paths.items()),
-        tuple(notes),
-        patients={ids[entry.name]: entry.patient for entry in entries if entry.patient},
-        timepoints={ids[entry.name]: entry.timepoint for entry in entries if entry.timepoint},
-    )
+    notes = Notes(sentences, are_private=any(scan.is_private for scan in cohort.scans))
+    if masks and not all(scan.mask for scan in cohort.scans):
+        offered, named = without(offered, images), {scan.id: scan.mask for scan in cohort.scans if scan.mask}
+        cohort = _with_masks(cohort, masks, without(offered, named) or offered, dicom.values(), notes)
+    return replace(cohort, notes=tuple(notes.sentences))
+
+
+def _listed_series(
+    manifest: Location, entries: "list[Entry]", ignore: Location | None, index: Index | None
+) -> dict[int, DicomScan]:
+    """By row."""
+    roots = list(dict.fromkeys(entry.path for entry in entries))
+    listings = each(lambda root: list_images(root, [ignore] if ignore else []), roots, at=manifest)
+    searches = search(dict(zip(roots, listings, strict=True)), index)
+    scans, rows = {}, dict[tuple[str, str], int]()
+    for entry in entries:
+        scan = searches[entry.path].scan_named(entry.series)
+        if (row := rows.setdefault((scan.key, str(entry.path)), entry.row)) != entry.row:
+            raise UsageError(f"{manifest}: rows {row} and {entry.row} list the same series. Exclude one of them.")
+        scans[entry.row] = scan
+    return dict(zip(scans, told_apart(list(scans.values())), strict=True))
+
+
+def _assemble(images: Mapping[str, Location], dicom: Collection[DicomScan], ids: Mapping[str, str]) -> Cohort:
+    scans = [ScanFiles(ids[name], name, path, None) for name, path in images.items()]
+    scans += [ScanFiles(ids[one.key], one.key, one.series, None, one.flags, one.is_private) for one in dicom]
+    identities = {ids[one.key]: one.identity for one in dicom if one.identity}
+    patients, timepoints = patients_and_timepoints(identities)
+    aliases = {spelling: ids[key] for spelling, key in _spellings(dicom).items()}
+    aliases |= {who.patient_id: patients[scan] for scan, who in identities.items() if who.names_a_patient}
+    cells = {ids[one.key]: one.cells for one in dicom}
+    return Cohort(tuple(sorted(scans, key=lambda scan: scan.id)), (), "", patients, timepoints, aliases, cells)
+
+
+def _spellings(dicom: Iterable[DicomScan]) -> dict[str, str]:
+    """The names of folders that hold just one scan, with its key."""
+    pairs = [(spelling, scan.key) for scan in dicom for spelling in scan.spellings]
+    uses = Counter(fold(spelling) for spelling, _ in pairs)
+    return {spelling: key for spelling, key in pairs if uses[fold(spelling)] == 1}
+
+
+def _with_masks(
+    cohort: Cohort, root: Location, masks: Mapping[str, Location], dicom: Iterable[DicomScan], notes: Notes
+) -> Cohort:
+    """An image's mask is named after its file, and a series' after its id or its folder."""
+    wanting = {scan.name: scan.id for scan in cohort.scans if not scan.mask}
+    names = {scan if is_dicom_key(name) else name: scan for name, scan in wanting.items()}
+    names |= {spelling: wanting[key] for spelling, key in _spellings(dicom).items() if key in wanting}
+    found = find_masks(root, masks, names, notes)
+    return replace(cohort, scans=tuple(replace(scan, mask=found.get(scan.id, scan.mask)) for scan in cohort.scans))
 
 
 def _check_ids(manifest: Location, entries: "list[Entry]", earlier: Collection[str]) -> None:
@@ -112,61 +207,7 @@ def _check_ids(manifest: Location, entries: "list[Entry]", earlier: Collection[s
             )
 
 
-def _by_id(files: Iterable[ScanFiles]) -> tuple[ScanFiles, ...]:
-    return tuple(sorted(files, key=lambda scan: scan.id))
-
-
 def _list(root: Location, role: str, skip: Collection[Location | None]) -> Listing:
     if not (root.exists() if isinstance(root, S3Path) else os.access(root, os.R_OK)):
         raise UsageError(f"{root}, given as {role}, does not exist or cannot be read. Check the path.")
     return list_images(root.absolute(), [folder for folder in skip if folder])
-
-
-def _masks_among(images: Mapping[str, Location], offered: Mapping[str, Location]) -> set[str]:
-    """The files named like masks that lie beside their scan, or in the folder of masks."""
-    paths = {name: fold(str(bare(name))) for name in images}
-    owners = {name: MASK_SUFFIX.sub("", path) for name, path in paths.items() if MASK_SUFFIX.search(path)}
-    present, outside = set(paths.values()), _without(images, offered)
-    masked = set(owners.values())  # x_lungs is a scan if there is an x_lungs_mask.
-    return {
-        name
-        for name, owner in owners.items()
-        if paths[name] not in masked and (owner in present or name not in outside)
-    }
-
-
-def _without(files: Mapping[str, Location], others: Mapping[str, Location]) -> dict[str, Location]:
-    targets = {identity(path) for path in others.values()}
-    return {name: path for name, path in files.items() if identity(path) not in targets}
-
-
-def _find_masks(
-    root: Location, masks: Mapping[str, Location], ids: Mapping[str, str]
-) -> tuple[dict[str, Location], list[str]]:
-    """Each mask under its scan's name, and notes on what has no partner."""
-    if not masks:
-        raise UsageError(f"No masks found in {root}: give .nii or .nii.gz files other than the scans themselves.")
-    if not root.is_dir():
-        if len(ids) > 1:
-            raise UsageError(f"--masks {root} is one file, but there are {len(ids)} scans. Give a folder of masks.")
-        return dict(zip(ids, masks.values(), strict=True)), []
-    matched = match_masks(ids, masks)
-    if not matched:
-        raise UsageError(
-            f"No mask in {root} matches a scan. The masks are {some(sorted(masks))}; "
-            f"the scans are {some(sorted(ids))}. Name the mask of scan x as x, x_mask, x_lungs or x_seg."
-        )
-    notes = _note("Masks that match no scan", masks.keys() - matched.values())
-    notes += _note("Scans without a mask, which will be segmented", ids.keys() - matched.keys())
-    return {scan: masks[mask] for scan, mask in matched.items()}, notes
-
-
-def _left_out(listing: Listing) -> list[str]:
-    return [
-        *_note("Left out until unpacked or converted to NIfTI", listing.other_formats),
-        *_note("Folders or links that cannot be read", listing.unreadable),
-    ]
-
-
-def _note(subject: str, names: Collection[str]) -> list[str]:
-    return [f"{subject}: {some(sorted(names))}."] if names else []

@@ -9,11 +9,28 @@ from unicodedata import normalize
 from tbdask.locations import Location, S3Path
 
 WORKBOOKS, UNREAD_SHEETS = (".xlsx", ".xlsm"), (".xls", ".ods", ".numbers")
+NRRD, METAIMAGE, DETACHED = (".nrrd", ".nhdr"), (".mha", ".mhd"), (".nhdr", ".mhd")
 
 _SHEETS = (".csv", ".tsv", ".txt", *WORKBOOKS, *UNREAD_SHEETS)
-_NIFTI = (".nii.gz", ".nii")
-_OTHER_IMAGES = (".dcm", ".ima", "dicomdir", ".nrrd", ".nhdr", ".mha", ".mhd", ".hdr", ".hdr.gz", ".mgz", ".nii.bz2")
-_ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".7z", ".rar")
+_IMAGES = (".nii.gz", ".nii", *NRRD, *METAIMAGE)
+_OTHER_IMAGES = (".hdr", ".hdr.gz", ".mgz", ".nii.bz2")
+_OTHER_ARCHIVES = (".tar", ".tar.gz", ".tgz", ".tar.xz", ".7z", ".rar", ".dcm.gz")
+# DICOM files may have any name, so only these are passed over unopened.
+_NEVER_DICOM = (
+    *_IMAGES,
+    *_SHEETS,
+    ".raw",
+    ".zraw",
+    ".gz",
+    ".zip",
+    ".json",
+    ".xml",
+    ".html",
+    ".pdf",
+    ".png",
+    ".jpg",
+    ".md",
+)
 
 
 @dataclass
@@ -21,6 +38,8 @@ class Listing:
     """What lies below a root. Names are POSIX paths below it."""
 
     images: dict[str, Location] = field(default_factory=dict)
+    maybe_dicom: dict[str, Location] = field(default_factory=dict)
+    zips: dict[str, Location] = field(default_factory=dict)
     other_formats: list[str] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
 
@@ -29,13 +48,25 @@ def list_images(root: Location, skip: Collection[Location] = ()) -> Listing:
     """The images below an absolute folder, except in the folders to `skip`; or the file `root` itself."""
     listing = Listing()
     for name, path in _files(root, skip, listing.unreadable).items():
-        if name.lower().endswith(_NIFTI):
+        if is_image(name):
             listing.images[name] = path
-        elif name.lower().endswith(_OTHER_IMAGES + _ARCHIVES):
+        elif name.lower().endswith(_OTHER_IMAGES + _OTHER_ARCHIVES):
             listing.other_formats.append(name)
-        elif isinstance(path, Path) and not path.exists():  # a link to a folder that is offline
-            listing.unreadable.append(str(path))
+        elif isinstance(path, Path) and not path.is_file():  # a link to a folder that is offline, or a pipe
+            listing.unreadable += [] if path.exists() else [str(path)]
+        elif name.lower().endswith(".zip"):
+            listing.zips[name] = path
+        elif may_be_dicom(name):
+            listing.maybe_dicom[name] = path
     return listing
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(_IMAGES)
+
+
+def may_be_dicom(name: str) -> bool:
+    return bool(name) and not name.lower().endswith(_NEVER_DICOM)
 
 
 def is_sheet(path: Location) -> bool:
@@ -44,7 +75,7 @@ def is_sheet(path: Location) -> bool:
 
 def bare(name: str) -> PurePosixPath:
     """The name without its image extension. Other dots stay: they are common in ids."""
-    extension = next((extension for extension in _NIFTI if name.lower().endswith(extension)), "")
+    extension = next((extension for extension in _IMAGES if name.lower().endswith(extension)), "")
     return PurePosixPath(name[: len(name) - len(extension)])
 
 
@@ -58,7 +89,7 @@ def _files(root: Location, skip: Collection[Location], unreadable: list[str]) ->
         return {root.name: root}
     if isinstance(root, S3Path):
         skipped = tuple(f"{folder}/" for folder in skip if str(folder).startswith(f"{root}/"))
-        paths = {name: root / name for name, _ in root.files() if not any(map(_is_clutter, name.split("/")))}
+        paths = {name: root / name for name, _ in root.files() if not any(map(is_clutter, name.split("/")))}
         return {name: path for name, path in paths.items() if not str(path).startswith(skipped)}
     on_disk = [folder for folder in skip if isinstance(folder, Path)]
     return {path.relative_to(root).as_posix(): path for path in _walk(root, on_disk, unreadable)}
@@ -71,12 +102,12 @@ def _walk(root: Path, skip: Collection[Path], unreadable: list[str]) -> Iterator
     for parent, folders, files in walk:
         fresh = []
         for folder in sorted(folders):
-            if not _is_clutter(folder) and (target := Path(parent, folder).resolve()) not in seen:
+            if not is_clutter(folder) and (target := Path(parent, folder).resolve()) not in seen:
                 seen.add(target)
                 fresh.append(folder)
         folders[:] = fresh
-        yield from (Path(parent, file) for file in sorted(files) if not _is_clutter(file))
+        yield from (Path(parent, file) for file in sorted(files) if not is_clutter(file))
 
 
-def _is_clutter(name: str) -> bool:
+def is_clutter(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX" or name.endswith(".zarr")

@@ -48,7 +48,7 @@ class Landmarks:
         return _share(mask, self.gas)
 
 
-def judge_fit(path: Location, mask: Mask, landmarks: Landmarks, *, placed_by_header: bool) -> list[str]:
+def judge_fit(path: Location | str, mask: Mask, landmarks: Landmarks, *, placed_by_header: bool) -> list[str]:
     """Flags for a doubtful fit, or ScanError for a bad one. A header earns the mask the benefit of the doubt."""
     _refuse_other_structures(path, mask, landmarks)
     aerated = landmarks.aerated(mask)
@@ -69,7 +69,7 @@ def judge_fit(path: Location, mask: Mask, landmarks: Landmarks, *, placed_by_hea
     )
 
 
-def _refuse_other_structures(path: Location, mask: Mask, landmarks: Landmarks) -> None:
+def _refuse_other_structures(path: Location | str, mask: Mask, landmarks: Landmarks) -> None:
     aerated, of_gas, of_body = landmarks.aerated(mask), _share(landmarks.gas, mask), _share(landmarks.body, mask)
     if aerated < 0.1 or of_gas < 0.1 or of_body > 0.75:
         raise ScanError(

@@ -30,6 +30,17 @@ def assign_ids(
     return ids | _fresh_ids(names, ids, {fold(scan_id) for scan_id in (*known.values(), *reserved)})
 
 
+def assign_wanted_ids(wanted: Mapping[str, str], known: Mapping[str, str], taken: Collection[str]) -> dict[str, str]:
+    """For DICOM series, by key. One that has taken another's place takes its id, as a replaced file does."""
+    ids = {key: known[key] for key in wanted if key in known}
+    used = set(map(fold, taken))
+    vacant = set(known.values()) - set(ids.values())
+    for key, name in ((key, _safe(name)) for key, name in wanted.items() if key not in ids):
+        ids[key] = name if name in vacant else _first_free(name, used)
+        vacant.discard(name)
+    return ids
+
+
 def is_safe(scan_id: str) -> bool:
     return scan_id == _safe(scan_id)
 
@@ -67,10 +78,14 @@ def _fresh_ids(names: Collection[str], ids: Mapping[str, str], taken: set[str]) 
     for name in sorted(clashes, key=lambda name: (clashes[name], name)):  # Plain names choose first.
         parts = (part for part in bare(name).parts if part not in {"/", ".."})  # a manifest's path may have these
         wanted = _safe("_".join(parts)) if clashes[name] else stems[name]
-        choices = chain([wanted], (f"{wanted}_{number}" for number in count(2)))
-        fresh[name] = next(choice for choice in choices if fold(choice) not in taken)
-        taken.add(fold(fresh[name]))
+        fresh[name] = _first_free(wanted, taken)
     return fresh
+
+
+def _first_free(wanted: str, taken: set[str]) -> str:
+    choices = chain([wanted], (f"{wanted}_{number}" for number in count(2)))
+    taken.add(fold(free := next(choice for choice in choices if fold(choice) not in taken)))
+    return free
 
 
 def _safe(text: str) -> str:

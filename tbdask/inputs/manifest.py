@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from tbdask.errors import UsageError, some
-from tbdask.inputs.files import fold
+from tbdask.inputs.files import fold, is_image
 from tbdask.inputs.headings import PATIENT, is_heading, timepoint_heading
 from tbdask.inputs.ids import is_safe
 from tbdask.inputs.label_classes import yes_or_no
@@ -25,6 +25,7 @@ _ROLES = {
     "patient": PATIENT,
     "mask": re.compile(r"(lung)?mask(path|file)?"),
     "series": re.compile(r"series"),
+    "choices": re.compile(r"choices"),
     "exclude": re.compile(r"excluded?"),
 }
 
@@ -40,6 +41,7 @@ class Entry:
     scan: str
     patient: str
     timepoint: str
+    series: str
 
 
 def read_manifest(file: Location) -> tuple[list[Entry], list[str]]:
@@ -68,6 +70,7 @@ def _interpret(table: pd.DataFrame, folder: Location) -> tuple[list[Entry], list
             scan=row.scan,
             patient=patients.get(row.patient, ""),
             timepoint=row.timepoint,
+            series=row.series,
         )
         for row in cells.itertuples()
     ]
@@ -109,8 +112,8 @@ def _check_cells(cells: pd.DataFrame) -> None:
     for row in cells.itertuples():
         if not row.path:
             raise UsageError(f"row {row.Index} has no path. Fill it in, or remove the row.")
-        if row.series:
-            raise UsageError(f"row {row.Index} names the series '{row.series}', but a NIfTI file has none. Clear it.")
+        if row.series and is_image(row.path):
+            raise UsageError(f"row {row.Index} names the series '{row.series}', but only DICOM has series. Clear it.")
         if row.scan and not is_safe(row.scan):
             raise UsageError(
                 f"row {row.Index} has the id '{row.scan}', which cannot name a file. "
@@ -124,7 +127,7 @@ def _check_entries(entries: list[Entry]) -> None:
             f"none of its files exists, such as {entries[0].path} in row {entries[0].row}. "
             "Paths start from the manifest's own folder, unless they are absolute."
         )
-    if rows := _alike(entries, lambda entry: identity(entry.path)):
+    if rows := _alike(entries, lambda entry: identity(entry.path) if is_image(entry.name) else ""):
         raise UsageError(f"rows {_numbers(rows)} list the same file, {rows[0].name}. Keep one, or exclude the others.")
     if rows := _alike(entries, lambda entry: fold(entry.scan)):
         raise UsageError(

@@ -9,8 +9,7 @@ from tbdask.anatomy.grid import AIR_HU, Grid, SourceGrid, Volume
 from tbdask.anatomy.placement import coincide, from_source_grid, upright_grid
 from tbdask.inputs.geometry import locate
 from tbdask.inputs.hounsfield import read_hounsfield
-from tbdask.inputs.nifti import open_nifti
-from tbdask.locations import Location
+from tbdask.inputs.images import Source, open_image
 
 THICK_SLICE_MM = 5
 
@@ -23,19 +22,22 @@ class Scan:
     source: SourceGrid
     slice_mm: float
     flags: tuple[str, ...]
+    kernel: str = ""
+    vendor: str = ""
 
 
-def read_scan(path: Location, *, orientation: str | None = None) -> Scan:
+def read_scan(path: Source, *, orientation: str | None = None) -> Scan:
     """Read a chest CT, or raise ScanError.
 
     `orientation`, such as "LPS", counts only if the header states none or contradicts itself.
     """
-    image = open_nifti(path)
+    image = open_image(path)
     source, geometry_flags = locate(image, orientation)
     hu, value_flags = read_hounsfield(image, source)
     grid = upright_grid(source)
     ct = from_source_grid(hu, source, grid, order=1, fill=AIR_HU)
-    return Scan(ct, source, _slice_mm(grid), (*geometry_flags, *value_flags, *_grid_flags(source, grid)))
+    flags = *image.flags, *geometry_flags, *value_flags, *grid_flags(source, grid)
+    return Scan(ct, source, _slice_mm(grid), flags, image.kernel, image.vendor)
 
 
 def _slice_mm(grid: Grid) -> float:
@@ -46,7 +48,7 @@ def _slice_mm(grid: Grid) -> float:
     return x_mm if isclose(z_mm, y_mm, rel_tol=1e-4) else z_mm
 
 
-def _grid_flags(source: SourceGrid, grid: Grid) -> list[str]:
+def grid_flags(source: SourceGrid, grid: Grid) -> list[str]:
     flags = [] if coincide(source, grid) else ["oblique scan straightened"]
     if (coarsest_mm := round(max(grid.spacing_mm), 2)) >= THICK_SLICE_MM:
         flags.append(f"thick slices ({coarsest_mm:g} mm)")

@@ -13,22 +13,29 @@ from tbdask.errors import ScanError
 from tbdask.locations import Location
 
 MAX_VOXELS = 2_000_000_000
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 @dataclass(frozen=True)
 class StoredImage:
     """A header's claims, and a way to the voxels. Lengths are in millimetres, and axes in file order."""
 
-    path: Location
+    path: Location | str
+    """What messages call it."""
     shape: Shape
     spacing_mm: Vector
     affines: Mapping[str, NDArray[np.float64]]
     """Every map to RAS that the header sets, under the format's name for it; the most trusted first."""
     dtype: np.dtype[Any]
-    slope: float
-    intercept: float
     slabs: Callable[[], Iterator[NDArray[Any]]]
     """Yields the stored values a few slices at a time, indexed [k, j, i]."""
+    slope: float = 1.0
+    intercept: float = 0.0
+    data_file: Location | None = None
+    """Where the voxels are, if apart from the header."""
+    flags: tuple[str, ...] = ()
+    kernel: str = ""
+    vendor: str = ""
 
     def __post_init__(self) -> None:
         if prod(self.shape) > MAX_VOXELS:

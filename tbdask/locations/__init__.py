@@ -8,10 +8,13 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from tbdask.errors import UsageError
 from tbdask.locations.s3 import S3Path
+
+if TYPE_CHECKING:
+    from obstore import ObjectMeta
 
 __all__ = ["Location", "S3Path"]
 
@@ -61,10 +64,21 @@ def identity(path: Location) -> str:
 def stamp(path: Location) -> str:
     """Changes whenever the file's content does."""
     if isinstance(path, S3Path):
-        meta = path.head()
-        return f"{meta['size']} {meta['e_tag'] or meta['last_modified']}"
+        return _object_stamp(path.head())
     status = path.stat()  # A copy can keep another file's modification time, but not its change time.
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def stamps_in(folder: Location, names: Iterable[str]) -> list[str]:
+    """Of some of a folder's files. One that has gone has an empty stamp."""
+    if isinstance(folder, S3Path):
+        listed = {meta["path"].rpartition("/")[2]: _object_stamp(meta) for meta in folder.listing()["objects"]}
+        return [listed.get(name, "") for name in names]
+    return [stamp(folder / name) if (folder / name).exists() else "" for name in names]
+
+
+def _object_stamp(meta: "ObjectMeta") -> str:
+    return f"{meta['size']} {meta['e_tag'] or meta['last_modified']}"
 
 
 def size(path: Location) -> int | None:
@@ -130,7 +144,9 @@ def delete_folder(folder: Location) -> None:
 
 def each(function: Callable[[T], R], items: Iterable[T], *, at: Location) -> list[R]:
     """Map a function that waits for the storage `at`. On a disk, threads would only contend for the interpreter."""
-    if not isinstance(at, S3Path):
-        return list(map(function, items))
+    return concurrently(function, items) if isinstance(at, S3Path) else list(map(function, items))
+
+
+def concurrently(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
         return list(threads.map(function, items))

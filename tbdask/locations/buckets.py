@@ -66,7 +66,7 @@ def requesting(path: "S3Path") -> Iterator["S3Store"]:
             refusal = f"{_server()} refuses these S3 credentials ({code or 'AccessDenied'})"
             raise PermissionError(errno.EACCES, refusal, str(path)) from None
         raise OutageError(
-            f"S3 at {_server()} {f'answers {code}' if code else 'gives no usable answer'} for {path}. "
+            f"S3 at {_server()} {f'answers {code}' if code else 'gives no usable answer'} for s3://{path.bucket}. "
             "Check the server, the network, AWS_ENDPOINT_URL and AWS_REGION."
         ) from None
 

@@ -2,7 +2,7 @@
 
 import io
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Literal
@@ -11,9 +11,9 @@ from tbdask.locations.buckets import requesting
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
-    from obstore import ObjectMeta
+    from obstore import ListResult, ObjectMeta
 
-_FIRST_BLOCK_BYTES, _LARGEST_BLOCK_BYTES = 1 << 18, 1 << 24
+_FIRST_BLOCK_BYTES, _LARGEST_BLOCK_BYTES = 1 << 16, 1 << 24
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,12 @@ class S3Path:
     def exists(self) -> bool:
         return self.is_file() or self.is_dir()
 
-    def iterdir(self) -> Iterator["S3Path"]:
+    def listing(self) -> "ListResult[Sequence[ObjectMeta]]":
         with requesting(self) as store:
-            found = store.list_with_delimiter(self.key)
+            return store.list_with_delimiter(self.key)
+
+    def iterdir(self) -> Iterator["S3Path"]:
+        found = self.listing()
         keys = (*found["common_prefixes"], *(entry["path"] for entry in found["objects"]))
         return (S3Path(self.bucket, key) for key in keys if key != self.key)
 
@@ -100,7 +103,7 @@ class _Reader(io.RawIOBase):
 
     def __init__(self, path: S3Path) -> None:
         self._path, self._meta = path, path.head()
-        self._position, self._block, self._block_bytes = 0, io.BytesIO(), _FIRST_BLOCK_BYTES
+        self._position, self._block_start, self._block = 0, 0, memoryview(b"")
 
     def readable(self) -> bool:
         return True
@@ -113,16 +116,22 @@ class _Reader(io.RawIOBase):
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         self._position = offset + (0, self._position, self._meta["size"])[whence]
-        self._block = io.BytesIO()
         return self._position
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
-        count = self._block.readinto(buffer)
-        if not count and self._position < self._meta["size"]:
-            span = self._position, min(self._meta["size"], self._position + self._block_bytes)
-            with requesting(self._path) as store:
-                block = store.get(self._path.key, options={"range": span, "if_match": self._meta["e_tag"]}).bytes()
-            self._block, self._block_bytes = io.BytesIO(block), min(8 * self._block_bytes, _LARGEST_BLOCK_BYTES)
-            count = self._block.readinto(buffer)
-        self._position += count
-        return count
+        if self._position >= self._meta["size"]:
+            return 0
+        if not 0 <= self._position - self._block_start < len(self._block):
+            self._fetch()
+        data = self._block[self._position - self._block_start :][: len(view := memoryview(buffer))]
+        view[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+    def _fetch(self) -> None:
+        follows_on = self._position == self._block_start + len(self._block)
+        length = min(max(8 * len(self._block) * follows_on, _FIRST_BLOCK_BYTES), _LARGEST_BLOCK_BYTES)
+        span = self._position, min(self._meta["size"], self._position + length)
+        with requesting(self._path) as store:
+            reply = store.get(self._path.key, options={"range": span, "if_match": self._meta["e_tag"]})
+            self._block_start, self._block = self._position, memoryview(reply.bytes())

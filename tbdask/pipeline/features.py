@@ -7,11 +7,9 @@ from typing import Any, TypeVar
 from distributed import Future, KilledWorker
 
 from tbdask.errors import OutageError, ScanError, is_outage, some
-from tbdask.locations import each
 from tbdask.pipeline.failures import failure_of
 from tbdask.pipeline.fitness import check_cluster
 from tbdask.pipeline.flight import Steps, fly
-from tbdask.pipeline.footprint import footprint_bytes
 from tbdask.pipeline.pages import Pages, Report, write_report
 from tbdask.pipeline.retirement import was_retired
 from tbdask.pipeline.stages import MODULES, Keys, recipes
@@ -41,11 +39,11 @@ class Update:
         self._suspects: list[Work] = []
         self._deaths: Counter[tuple[str, str]] = Counter()
 
-    def run(self, scans: Sequence[Work]) -> None:
-        """Dask blames a worker's death on every task that was waiting there. Only a try alone shows the culprit."""
-        footprints = each(footprint_bytes, scans, at=scans[0].files.path)
-        steps = (self._process(work, position, alone=False) for position, work in enumerate(scans))
-        fly(self._submitter.client, zip(steps, footprints, strict=True))
+    def run(self, scans: Sequence[tuple[Work, int]]) -> None:
+        """Each scan comes with its footprint in bytes."""
+        steps = ((self._process(work, place, alone=False), size) for place, (work, size) in enumerate(scans))
+        fly(self._submitter.client, steps)
+        # Dask blames a worker's death on every task that was waiting there. Only a try alone shows the culprit.
         for _ in range(_TRIES_ALONE):
             suspects, self._suspects = self._suspects, []
             for work in suspects:
@@ -67,7 +65,7 @@ class Update:
                 self._suspects.append(work)
                 return
             claim.confirm()
-            work.store.write(failure := failure_of(failed.stage, failed.error))
+            work.store.write(failure := failure_of(failed.stage, failed.error, work.files.redacted))
             publish_finished(work, keys)
         self._ended(work.store.id, failure)
 

@@ -1,7 +1,7 @@
 """Whether a cluster can do a run's work: the same tbdask, and a way to the inputs and the output."""
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
@@ -10,6 +10,7 @@ from typing import Self
 from distributed import Client, get_worker
 
 from tbdask.errors import OutageError, TbdaskError, explained, some
+from tbdask.inputs.dicom.series import Series
 from tbdask.locations import Location
 from tbdask.pipeline.retirement import announce_sigterm
 from tbdask.pipeline.work import Work
@@ -24,11 +25,11 @@ _MOST_SAMPLES = 8
 class Needs:
     build: str
     claim: Claim
-    samples: tuple[Location, ...]  # inputs that the submitter can read
+    samples: tuple[tuple[str, Location], ...]  # inputs that the submitter can read, and what to call them
 
     @classmethod
     def of(cls, claim: Claim, scans: Iterable[Work]) -> Self:
-        return cls(build(), claim, tuple(path for path in _samples(scans) if not _reading_fault(path)))
+        return cls(build(), claim, tuple(sample for sample in _samples(scans) if not _reading_fault(sample[1])))
 
 
 def check_cluster(client: Client, needs: Needs) -> None:
@@ -78,9 +79,9 @@ def _mismatch(theirs: str) -> str:
 def _fault(needs: Needs) -> str | None:
     if needs.build != build():
         return f"runs tbdask {build()}, and the submitter {needs.build}. Install the same version everywhere."
-    for path in needs.samples:
+    for name, path in needs.samples:
         if fault := _reading_fault(path):
-            return f"cannot read the input {path} ({fault}) Workers need the inputs under the same paths, or on S3."
+            return f"cannot read the input {name} ({fault}) Workers need the inputs under the same paths, or on S3."
     try:
         if not needs.claim.is_held():
             return f"cannot see the output {needs.claim.root}. Workers need it under the same path, or on S3."
@@ -99,13 +100,15 @@ def _reading_fault(path: Location) -> str | None:
     return None
 
 
-def _samples(scans: Iterable[Work]) -> Iterator[Location]:
+def _samples(scans: Iterable[Work]) -> Iterable[tuple[str, Location]]:
     """Of each kind of input, one file from each top folder or bucket, as a worker may have mounted only some."""
-    by_place: dict[tuple[object, ...], Location] = {}
+    by_place: dict[tuple[object, ...], tuple[str, Location]] = {}
     for work in scans:
-        for kind, path in enumerate((work.files.path, work.files.mask, work.lungmask and work.lungmask.weights)):
+        source = work.files.path
+        scan = source.sample() if isinstance(source, Series) else source
+        for kind, path in enumerate((scan, work.files.mask, work.lungmask and work.lungmask.weights)):
             if path and len(by_place) < _MOST_SAMPLES:
                 place = path.parent.parts[:3] if isinstance(path, Path) else path.bucket
                 if (kind, place) not in by_place and path.is_file():
-                    by_place[kind, place] = path
-    return iter(by_place.values())
+                    by_place[kind, place] = f"of {work.store.id}" if work.files.is_private else str(path), path
+    return by_place.values()

@@ -41,8 +41,8 @@ class Report:
 
     def key(self, published: Mapping[str, str]) -> str:
         """Stands for all that the page shows."""
-        patient, timepoint = self.member.patient, self.member.timepoint
-        return key_of(self.store.id, published, patient, timepoint, self.prediction(published), METHOD_VERSION)
+        shown = self.member.patient, self.member.timepoint, self.member.flags
+        return key_of(self.store.id, published, shown, self.prediction(published), METHOD_VERSION)
 
     def is_outdated(self) -> bool:
         """Whether the scan should have a report and has no current one. An older one is deleted."""

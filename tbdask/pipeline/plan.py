@@ -3,17 +3,18 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from tbdask.errors import UsageError, some
+from tbdask.errors import UsageError
 from tbdask.inputs.cohort import Cohort, find_scans
 from tbdask.inputs.geometry import parse_orientation
 from tbdask.job import Job
 from tbdask.locations import Location
+from tbdask.pipeline.dicom_index import DicomIndex
 from tbdask.pipeline.lungmask import Lungmask
 from tbdask.pipeline.progress import Reporter
 from tbdask.pipeline.roster import draw_up
 from tbdask.pipeline.work import Work
 from tbdask.store.folder import OutputFolder
-from tbdask.store.records import Roster
+from tbdask.store.records import DicomFolders, Roster
 
 # Importing the models takes a second, which a run for features alone is spared.
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ class Plan:
     scans: tuple[Work, ...]
     roster: Roster
     earlier: Roster
+    dicom: DicomFolders | None
+    """If they differ from those that are stored."""
     labels: "Labels | None"
     saved: "SavedModel | None"
 
@@ -37,32 +40,55 @@ def make_plan(scans: Location, folder: OutputFolder, job: Job, reporter: Reporte
     if job.orientation:
         parse_orientation(job.orientation)
     earlier = folder.roster()
-    cohort = _find_cohort(scans, job, folder, earlier)
+    remembered = folder.dicom_folders()
+    index = DicomIndex(remembered.contents)
+    cohort = _find_cohort(scans, job, folder, earlier, index)
+    dicom = DicomFolders(contents=index.worth_remembering())
     if prune and cohort.unreadable:
-        raise UsageError(f"--prune cannot tell which scans have gone while {some(cohort.unreadable)} cannot be read.")
+        raise UsageError(f"--prune cannot tell which scans have gone while {cohort.unreadable} cannot be read.")
     reporter.say(*cohort.notes)
-    labels = _read_labels(job.labels, job, cohort) if job.labels else None
+    labels = read_cohort_labels(job, cohort)
     roster, notes = draw_up(cohort, scans, labels, earlier)
     reporter.say(*(labels.notes if labels else ()), *notes)
     job, saved = _load_model(job.model, job, folder) if job.model else (job, None)
     job = job.keeping_idle_settings(folder.settings())
     lungmask = Lungmask.checked(job.lungmask_weights) if job.segmenter == "lungmask" else None
     work = (Work(folder.scan(files.id), files, job, None if files.mask else lungmask) for files in cohort.scans)
-    return Plan(job, tuple(work), roster, earlier, labels, saved)
+    return Plan(
+        job,
+        tuple(work),
+        roster,
+        earlier,
+        dicom if dicom.contents.keys() != remembered.contents.keys() else None,
+        labels,
+        saved,
+    )
 
 
-def _find_cohort(scans: Location, job: Job, folder: OutputFolder, earlier: Roster) -> Cohort:
+def _find_cohort(scans: Location, job: Job, folder: OutputFolder, earlier: Roster, index: DicomIndex) -> Cohort:
     # A file to which a manifest gave a new id is also known by its old one, which is missing.
     members = sorted(earlier.members.items(), key=lambda item: not item[1].missing)
     known = {member.file: scan for scan, member in members}
-    return find_scans(scans, job.masks, known=known, holds=folder.holds, ignore=folder.root, reserved=earlier.members)
+    return find_scans(
+        scans, job.masks, known=known, holds=folder.holds, ignore=folder.root, reserved=earlier.members, index=index
+    )
 
 
-def _read_labels(path: Location, job: Job, cohort: Cohort) -> "Labels":
+def read_cohort_labels(job: Job, cohort: Cohort) -> "Labels | None":
+    if not (path := job.labels):
+        return None
     from tbdask.inputs.labels import read_labels
 
     ids = [scan.id for scan in cohort.scans]
-    return read_labels(path, ids, targets=job.targets, group=job.group, patients=cohort.patients)
+    return read_labels(
+        path,
+        ids,
+        targets=job.targets,
+        group=job.group,
+        patients=cohort.patients,
+        timepoints=cohort.timepoints,
+        aliases=cohort.aliases,
+    )
 
 
 def _load_model(path: Location, job: Job, folder: OutputFolder) -> "tuple[Job, SavedModel]":

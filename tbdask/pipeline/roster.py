@@ -30,7 +30,11 @@ def draw_up(cohort: Cohort, scans: Location, labels: "Labels | None", earlier: R
         places, notes = {}, [f"No change over time is shown, as the label table's time points have no order: {fault}"]
     members = {
         scan.id: Member(
-            file=scan.name, patient=patients[scan.id], timepoint=timepoints.get(scan.id, ""), order=places.get(scan.id)
+            file=scan.name,
+            patient=patients[scan.id],
+            timepoint=timepoints.get(scan.id, ""),
+            order=places.get(scan.id),
+            flags=scan.flags,
         )
         for scan in cohort.scans
     }

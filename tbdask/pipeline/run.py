@@ -12,6 +12,7 @@ from tbdask.locations import Location, each
 from tbdask.pipeline.cluster import as_outage, local_cluster, remote_cluster
 from tbdask.pipeline.features import Update
 from tbdask.pipeline.fitness import Needs, check_cluster
+from tbdask.pipeline.inspection import inspect_scans
 from tbdask.pipeline.pages import Pages, write_reports
 from tbdask.pipeline.plan import Plan, make_plan
 from tbdask.pipeline.progress import Reporter
@@ -62,15 +63,17 @@ def _bring_up_to_date(
     folder: OutputFolder, plan: Plan, submitter: Callable[[], Submitter], reporter: Reporter, *, prune: bool
 ) -> None:
     folder.describe(plan.job.model_dump(mode="json"))
+    if plan.dicom:
+        folder.write_dicom_folders(plan.dicom)
     stale = _withdraw_stale(folder, plan.scans)
     reporter.say(*enrol(folder, plan.roster, prune=prune), *_lost_masks(folder, stale))
-    if stale:
-        reporter.say(f"Processing {len(stale)}.")
+    if sound := _inspected(stale, plan.job, reporter):
+        reporter.say(f"Processing {len(sound)}.")
         _write_views(folder)
         if not submitter().client.nthreads():
             reporter.say("The scheduler has no workers yet. Waiting for one.")
-        with reporter.tracking(len(stale)) as ended:
-            Update(submitter(), Pages(folder), ended).run(stale)
+        with reporter.tracking(len(sound)) as ended:
+            Update(submitter(), Pages(folder), ended).run(sound)
     if (plan.labels or plan.saved) and folder.graph_keys():
         _predict(plan, lambda: submitter().client, folder, reporter)
     write_reports(Pages(folder).all_outdated(), submitter, reporter)
@@ -99,6 +102,18 @@ def _withdraw_stale(folder: OutputFolder, scans: Sequence[Work]) -> list[Work]:
     current = each(publish_if_current, scans, at=folder.root)
     folder.each(lambda store: store.remove(Failure), folder.recorded(Failure))
     return [work for work, is_current in zip(scans, current, strict=True) if not is_current]
+
+
+def _inspected(scans: Sequence[Work], job: Job, reporter: Reporter) -> list[tuple[Work, int]]:
+    """The scans whose headers are sound, with their footprints. The others fail at once."""
+    sound = []
+    for work, found in zip(scans, inspect_scans([work.files for work in scans], job.orientation), strict=True):
+        if found.fault:
+            work.store.write(Failure(stage=VolumesRecord.name, message=found.fault))
+            reporter.say(f"{work.store.id} failed in {VolumesRecord.name}: {found.fault}")
+        else:
+            sound.append((work, found.footprint_bytes))
+    return sound
 
 
 def _lost_masks(folder: OutputFolder, scans: Sequence[Work]) -> Iterator[str]:

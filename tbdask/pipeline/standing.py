@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from tbdask.errors import ScanError
+from tbdask.inputs.images import Source
 from tbdask.locations import Location
 from tbdask.pipeline.stages import Keys, recipes, stage_keys
 from tbdask.pipeline.work import Work
@@ -44,12 +45,12 @@ def _publish(work: Work, keys: Keys, features: Collection[str]) -> None:
         work.store.withdraw()
 
 
-def _paths(work: Work) -> list[Location]:
+def _paths(work: Work) -> list[Source]:
     return [work.files.path, work.files.mask] if work.files.mask else [work.files.path]
 
 
-def _fingerprint(path: Location) -> Fingerprint:
-    if not path.is_file():
+def _fingerprint(path: Source) -> Fingerprint:
+    if isinstance(path, Location) and not path.is_file():
         raise ScanError(f"{path}: there is no such file. Correct the path, or leave this scan out.")
     return Fingerprint.of(path)
 

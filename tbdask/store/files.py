@@ -27,11 +27,14 @@ def read_json(path: Location, kind: type[Stored]) -> Stored | None:
         return None
 
 
-def write_csv(path: Location, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def write_csv(path: Location, header: Sequence[str], rows: Iterable[Sequence[object]], encoding: str = "utf-8") -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(
-        (f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell for cell in row)
-        for row in (header, *rows)
+        (f"'{cell}" if is_formula(cell) else cell for cell in row) for row in (header, *rows)
     )
-    put(path, text.getvalue().encode())
+    put(path, text.getvalue().encode(encoding))
+
+
+def is_formula(cell: object) -> bool:
+    return isinstance(cell, str) and cell.startswith(_FORMULA_STARTS)

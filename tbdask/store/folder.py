@@ -12,7 +12,17 @@ from tbdask.locations import DRAFT, Location, each, put, sizes_below
 from tbdask.store.claim import CLAIMS
 from tbdask.store.files import read_json, write_csv, write_json
 from tbdask.store.measurements import measurements_table
-from tbdask.store.records import Failure, Fingerprint, FormatHeader, Inputs, Member, Predictions, Roster, RunDescription
+from tbdask.store.records import (
+    DicomFolders,
+    Failure,
+    Fingerprint,
+    FormatHeader,
+    Inputs,
+    Member,
+    Predictions,
+    Roster,
+    RunDescription,
+)
 from tbdask.store.scan import ScanStore
 from tbdask.store.stages import GraphRecord, Stage, feature_of, method_versions
 from tbdask.store.summary import ScanRow, Summary
@@ -97,6 +107,12 @@ class OutputFolder:
 
     def write_roster(self, roster: Roster) -> None:
         write_json(self.root / "state" / "roster.json", roster)
+
+    def dicom_folders(self) -> DicomFolders:
+        return read_json(self.root / "state" / "dicom.json", DicomFolders) or DicomFolders()
+
+    def write_dicom_folders(self, folders: DicomFolders) -> None:
+        put(self.root / "state" / "dicom.json", folders.model_dump_json().encode())
 
     def members(self) -> dict[str, Member]:
         return self.roster().members

@@ -6,7 +6,9 @@ from typing import ClassVar, Self
 from pydantic import BaseModel, JsonValue
 from pydantic_core import to_json
 
-from tbdask.locations import Location, stamp
+from tbdask.errors import ScanError
+from tbdask.inputs.dicom.stacks import Contents
+from tbdask.inputs.images import Source, sha256_of, stamp_of
 
 Table = tuple[list[str], list[list[str | int | float | None]]]  # header and rows
 
@@ -22,15 +24,14 @@ class Fingerprint(BaseModel, frozen=True):
     stamp: str
 
     @classmethod
-    def of(cls, path: Location) -> Self:
-        before = stamp(path)  # Should the file change meanwhile, the next run hashes it again.
-        with path.open("rb") as file:
-            return cls(sha256=hashlib.file_digest(file, "sha256").hexdigest(), stamp=before)
+    def of(cls, source: Source) -> Self:
+        before = stamp_of(source)  # Should the file change meanwhile, the next run hashes it again.
+        return cls(sha256=sha256_of(source), stamp=before)
 
-    def holds_for(self, path: Location) -> bool:
+    def holds_for(self, source: Source) -> bool:
         try:
-            return self.stamp == stamp(path)
-        except OSError:
+            return self.stamp == stamp_of(source)
+        except (OSError, ScanError):
             return False
 
 
@@ -58,10 +59,11 @@ class Published(Record, frozen=True):
 
 
 class Member(BaseModel, frozen=True):
-    file: str  # the path below SCANS, or in the manifest
+    file: str  # the path below SCANS or in the manifest, or a key for DICOM
     patient: str
     timepoint: str = ""
     order: int | None = None  # among its patient's time points
+    flags: tuple[str, ...] = ()  # about how it was chosen
     missing: bool = False
 
 
@@ -71,6 +73,12 @@ class Roster(BaseModel, frozen=True):
     members: dict[str, Member]
     table_patients: dict[str, str] = {}
     table_timepoints: dict[str, str] = {}
+
+
+class DicomFolders(BaseModel, frozen=True):
+    """What DICOM folders held, by their stamps."""
+
+    contents: dict[str, Contents] = {}
 
 
 class Predictions(BaseModel, frozen=True):

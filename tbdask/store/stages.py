@@ -75,6 +75,8 @@ class VolumesRecord(StageRecord, frozen=True):
     image_hash: str  # the same for copies of a scan, however they were saved
     mask_source: str
     slice_mm: float
+    kernel: str
+    vendor: str
     flags: tuple[str, ...]
 
 

@@ -13,7 +13,7 @@ Status = Literal["done", "failed", "waiting", "missing"]
 
 
 class ScanRow(NamedTuple):
-    """A row of scans.csv. NIfTI files name no kernel or vendor."""
+    """A row of scans.csv. Only DICOM names a kernel and a vendor."""
 
     scan: str
     patient: str
@@ -23,8 +23,8 @@ class ScanRow(NamedTuple):
     flags: str
     mask_source: str
     slice_mm: float | None
-    kernel: str = ""
-    vendor: str = ""
+    kernel: str
+    vendor: str
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ class Summary:
     slice_mm: float | None = None
     measurements: Measurements | None = None
     published: Mapping[str, str] = field(default_factory=dict)
+    kernel: str = ""
+    vendor: str = ""
 
     @classmethod
     def of(cls, store: ScanStore, member: Member) -> Self:
@@ -52,12 +54,35 @@ class Summary:
             return cls(store.id, member, "failed" if failure else "waiting", message)
         findings = store.read(FindingsRecord) if FindingsRecord.name in published else None
         measurements = findings.measurements if findings else None
-        flags = tuple(dict.fromkeys((*volumes.flags, *(measurements.flags if measurements else ()))))
+        flags = tuple(dict.fromkeys((*member.flags, *volumes.flags, *(measurements.flags if measurements else ()))))
         status: Status = "failed" if failure else "done"
         slice_mm = round(volumes.slice_mm, 3)
-        return cls(store.id, member, status, message, flags, volumes.mask_source, slice_mm, measurements, published)
+        return cls(
+            store.id,
+            member,
+            status,
+            message,
+            flags,
+            volumes.mask_source,
+            slice_mm,
+            measurements,
+            published,
+            volumes.kernel,
+            volumes.vendor,
+        )
 
     @property
     def row(self) -> ScanRow:
         patient, timepoint, flags = self.member.patient, self.member.timepoint, "; ".join(self.flags)
-        return ScanRow(self.scan, patient, timepoint, self.status, self.message, flags, self.mask_source, self.slice_mm)
+        return ScanRow(
+            self.scan,
+            patient,
+            timepoint,
+            self.status,
+            self.message,
+            flags,
+            self.mask_source,
+            self.slice_mm,
+            self.kernel,
+            self.vendor,
+        )

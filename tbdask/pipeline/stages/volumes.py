@@ -37,6 +37,8 @@ def _ingest(work: Work) -> Made:
         image_hash=hashlib.sha256(scan.ct.voxels[:, ::4].tobytes()).hexdigest(),
         mask_source=mask_source,
         slice_mm=scan.slice_mm,
+        kernel=scan.kernel,
+        vendor=scan.vendor,
         flags=(*scan.flags, *mask_flags, *extent_flags(lungs, boxes)),
     )
     return Made(record, scan_files(scan.ct, voxels, scan.source))
