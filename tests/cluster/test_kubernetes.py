@@ -151,14 +151,16 @@ def test_a_job_that_loses_its_scheduler_resumes_by_itself(cohort, reference, sit
     outputs.assert_same_tables(out, reference)
 
 
-def test_a_job_that_cannot_start_is_not_tried_again(site):
-    site.configure("volume", "/data/misspelt", workers=0)
+def test_a_job_is_tried_again_if_it_cannot_start_but_not_if_scans_fail(site):
+    site.configure("volume", "/data", workers=1)
+    (site.manifests / "cohort/job.toml").write_text("")
     site.apply("cohort")
 
+    site.kubelet.until(lambda: any(pod.exit_status for pod in site.kubelet.pods("run")), "a run to find no scans")
+    (site.volume / "scans/broken.nii.gz").write(b"not a scan")
+
     assert site.job_ending().items() >= {"type": "Failed", "reason": "PodFailurePolicy"}.items()
-    [run] = site.kubelet.pods("run")
-    assert run.exit_status == 2
-    assert "/data/misspelt" in run.output
+    assert [pod.exit_status for pod in site.kubelet.pods("run")] == [2, 1]
 
 
 def test_the_operator_scales_up_gives_the_same_tables_on_s3_and_cleans_up(

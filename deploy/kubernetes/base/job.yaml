@@ -3,15 +3,15 @@ kind: Job
 metadata:
   name: tbdask
 spec:
-  # A run that an outage, a signal or a lost node has stopped is started again, and resumes.
+  # A run that has stopped is started again, and resumes. So is one that could not start, as an outage may still last.
   backoffLimit: 6
   podFailurePolicy:
     rules:
       - action: Ignore
         onPodConditions:
           - type: DisruptionTarget
-      - action: FailJob # 1: some scans failed, and the rest are done. 2: nothing could start
-        onExitCodes: { containerName: main, operator: In, values: [1, 2] }
+      - action: FailJob # some scans failed, and the rest are done
+        onExitCodes: { containerName: main, operator: In, values: [1] }
   template:
     metadata:
       labels:

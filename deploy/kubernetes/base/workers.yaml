@@ -27,6 +27,8 @@ spec:
             - name: POD_IP
               valueFrom:
                 fieldRef: { fieldPath: status.podIP }
+            # With one thread, a worker that pauses has no task left to end and free its memory.
+            - { name: DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE, value: "False" }
             # As for local workers: one thread whatever the library, and freed memory kept for the next tile.
             - { name: OMP_NUM_THREADS, value: "1" }
             - { name: OPENBLAS_NUM_THREADS, value: "1" }
