@@ -23,7 +23,9 @@ class Settings(TypedDict, total=False):
     labels: AnyPath | None
     model: AnyPath | None
     targets: Sequence[str] | None
+    clinical: Sequence[str] | None
     group: str | None
+    label_sides: str | None
     orientation: str | None
     features: Sequence[str]
     models: Sequence[str]

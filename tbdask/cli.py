@@ -27,6 +27,7 @@ Masks = Annotated[
 ]
 LabelTable = Annotated[str | None, Option(metavar="PATH", help="A CSV or Excel table to train and evaluate on.")]
 Targets = Annotated[str | None, Option(metavar="LIST", help="The table's columns to predict.")]
+Clinical = Annotated[str | None, Option(metavar="LIST", help="The table's clinical columns. No model uses them.")]
 Group = Annotated[str | None, Option(metavar="COLUMN", help="The table's column of patients.")]
 JobFile = Annotated[str | None, Option(metavar="PATH", help="Settings as TOML. Flags override them.")]
 Orientation = Annotated[str | None, Option(help="Axes, such as LPS, of scans whose headers give none.")]
@@ -70,7 +71,11 @@ def run(
     ] = None,
     labels: LabelTable = None,
     targets: Targets = None,
+    clinical: Clinical = None,
     group: Group = None,
+    label_sides: Annotated[
+        str | None, Option(metavar="HOW", help="as-given, or swapped if the table's left is the patient's right.")
+    ] = None,
     model: Annotated[
         str | None, Option(metavar="PATH", help="Predict with OUT/model of an earlier run, and its settings.")
     ] = None,
@@ -96,7 +101,9 @@ def run(
         lungmask_weights=lungmask_weights,
         labels=labels,
         targets=targets,
+        clinical=clinical,
         group=group,
+        label_sides=label_sides,
         model=model,
         features=features,
         models=models,
@@ -116,6 +123,7 @@ def check(
     masks: Masks = None,
     labels: LabelTable = None,
     targets: Targets = None,
+    clinical: Clinical = None,
     group: Group = None,
     job: JobFile = None,
     orientation: Orientation = None,
@@ -132,6 +140,7 @@ def check(
         masks=masks,
         labels=labels,
         targets=targets,
+        clinical=clinical,
         group=group,
         orientation=orientation,
         workers=workers,

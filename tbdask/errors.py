@@ -15,6 +15,10 @@ class UsageError(TbdaskError):
     """The command cannot start."""
 
 
+class TrainingRefusedError(UsageError):
+    """The features show that the labels cannot be trained on as they are. The features are kept."""
+
+
 class ScanError(TbdaskError):
     """One scan cannot be processed. The others go on."""
 

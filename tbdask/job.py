@@ -13,6 +13,7 @@ from tbdask.errors import UsageError
 from tbdask.locations import Location, S3Path, locate, on_disk
 
 _PATHS = ("masks", "labels", "model", "lungmask_weights", "tls")
+_PASTED = set("\xa0\u2018\u2019\u201c\u201d")  # what word processors make of spaces and quotes
 
 FEATURE_SETTINGS = {"graph": "graph", "findings": "trust_masks"}  # the setting that belongs to each feature
 MODEL_FEATURES = {"svm": ("graph",)}  # what each model learns from
@@ -61,7 +62,9 @@ class Job(BaseModel, frozen=True, extra="forbid"):
     labels: _Anywhere | None = None
     model: _Anywhere | None = None
     targets: Annotated[tuple[str, ...], *_Listed] | None = None
+    clinical: Annotated[tuple[str, ...], *_Listed] | None = None
     group: str | None = None
+    label_sides: Annotated[Literal["as-given", "swapped"], BeforeValidator(_lower)] | None = None
     orientation: str | None = None
     features: Annotated[tuple[Feature, ...], *_Listed] = ("graph", "findings")
     models: Annotated[tuple[ModelName, ...], *_Listed] = ("svm",)
@@ -92,8 +95,10 @@ class Job(BaseModel, frozen=True, extra="forbid"):
     def _check_together(self) -> None:
         if self.labels and self.model:
             raise UsageError("Give --labels to train a model or --model to use one, not both.")
-        if not self.labels and (self.targets or self.group):
-            raise UsageError("--targets and --group name columns of a label table. Give that table with --labels.")
+        if not self.labels and (self.targets or self.clinical or self.group or self.label_sides):
+            raise UsageError(
+                "--targets, --clinical, --group and --label-sides describe a label table. Give it with --labels."
+            )
         if self.lungmask_weights and self.segmenter != "lungmask":
             raise UsageError("--lungmask-weights would not be used. Give --segmenter lungmask too, or leave it out.")
         if self.tls and not self.scheduler:
@@ -111,13 +116,14 @@ class Job(BaseModel, frozen=True, extra="forbid"):
 
 def _read(file: Location) -> dict[str, Any]:
     try:
-        settings = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        settings = tomllib.loads(text := file.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise UsageError(f"The job file {file} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise UsageError(f"The job file {file} is not UTF-8 text. Save it again as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"The job file {file} is not valid TOML: {error}.") from None
+        pasted = " Retype its curly quotes and no-break spaces." if _PASTED & set(text) else ""
+        raise UsageError(f"The job file {file} is not valid TOML: {error}.{pasted}") from None
     paths = {name: value for name in _PATHS if isinstance(value := settings.get(name), str)}
     return settings | {name: locate(path, file.parent) for name, path in paths.items()}
 

@@ -28,13 +28,16 @@ def test_flags_override_the_file_and_its_paths_are_relative_to_it(tmp_path):
         ('features = ["graph", "radiomics"]', "'features' cannot be 'radiomics'.*'graph'"),
         ("seed = = 1", "not valid TOML.*line 1"),
         ('labels = "a"\nmodel = "b"', "not both"),
+        ("seed =\xa01", "line 1.*no-break spaces"),
         ('targets = ["a"]', "--labels"),
+        ('clinical = ["a"]', "--labels"),
+        ('labels = "a"\nlabel_sides = "mirrored"', "'as-given' or 'swapped'"),
         ('labels = "a"\nfeatures = "findings"', "svm learns from graph.*--features graph,findings"),
         ('lungmask_weights = "a.pth"', "Give --segmenter lungmask too"),
     ],
 )
 def test_mistakes_are_named(tmp_path, text, message):
-    (tmp_path / "job.toml").write_text(text)
+    (tmp_path / "job.toml").write_text(text, encoding="utf-8")
     with pytest.raises(UsageError, match=message):
         Job.load(tmp_path / "job.toml")
 

@@ -34,6 +34,10 @@ def holds_classes(classes: pd.Series) -> bool:
     return len(names) <= (2 if fractions else most)
 
 
+def holds_numbers(classes: pd.Series) -> bool:
+    return all(map(_NUMBER.fullmatch, classes.cat.categories))
+
+
 def yes_or_no(cell: str) -> bool | None:
     return _POSITIVE_OF.get(_plain(cell).casefold())
 

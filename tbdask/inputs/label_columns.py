@@ -3,43 +3,28 @@
 import re
 import shlex
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import pandas as pd
 
 from tbdask.errors import UsageError, some
-from tbdask.inputs.headings import PATIENT, TIMEPOINT, is_heading
-from tbdask.inputs.label_classes import holds_classes, to_classes
-from tbdask.inputs.label_ids import match_scans
+from tbdask.inputs.headings import PATIENT, TIMEPOINT, is_heading, is_key_heading
+from tbdask.inputs.label_classes import holds_classes, holds_numbers, to_classes
 from tbdask.inputs.spelling import heading_key
 
-_SCAN = re.compile(r"(scan|file|image|ct|series|study|case)(id|name|path|file)|scan|file|image|id|name|path")
 _IMAGECLEF_TARGET = re.compile(
     r"svrseverity|(ctr)?((left|right)lungaffected|lungcapacitydecrease|calcification|(pleurisy|caverns)(left|right)?)"
 )
-_CLINICAL = re.compile(r"md[_ .-]", re.IGNORECASE)
+_IMAGECLEF_CLINICAL = re.compile(r"md[_ .-]", re.IGNORECASE)
+_LIKELY_CLINICAL = re.compile(
+    r"age(group|years)?|sex|gender|bmi|weight|height|hiv(status)?|diabetes|smok\w+|alcohol\w*"
+)
 _SEVERITY_SCORE = "mdseverity"  # SVR_Severity is this score, thresholded
 
 
-def is_key_heading(heading: str) -> bool:
-    return is_heading(_SCAN, heading) or is_heading(PATIENT, heading)
-
-
-def id_position(table: pd.DataFrame, scans: Sequence[str]) -> int:
-    """The position of the column that names the scans."""
-    return max(range(table.shape[1]), key=lambda position: _merit_as_ids(table.iloc[:, position], scans))
-
-
-def _merit_as_ids(cells: pd.Series, scans: Sequence[str]) -> tuple[int, ...]:
-    """Where scans are named by numbers, row numbers, patients and labels match some of them too."""
-    matches = match_scans(cells, scans)
-    counts_rows = list(cells) in ([str(n + start) for n in range(len(cells))] for start in (0, 1))
-    return (
-        not matches.empty,
-        is_heading(_SCAN, cells.name),
-        cells.nunique() > len(cells) / 2 and not counts_rows,
-        matches["scan"][matches["exact"]].nunique(),
-        matches["scan"].nunique(),
-    )
+class Roles(NamedTuple):
+    targets: list[str]
+    clinical: list[str]
 
 
 def patient_column(table: pd.DataFrame, group: str | None) -> str | None:
@@ -47,42 +32,73 @@ def patient_column(table: pd.DataFrame, group: str | None) -> str | None:
     return _find(table, name, "--group") if name else None
 
 
-def target_columns(table: pd.DataFrame, targets: Sequence[str] | None, keys: Sequence[str | None]) -> list[str]:
+def assign_roles(
+    table: pd.DataFrame, targets: Sequence[str] | None, clinical: Sequence[str] | None, keys: Sequence[str | None]
+) -> Roles:
     """The columns that were asked for, or else those whose role is beyond doubt. `keys` name scans and patients."""
-    others = [heading for heading in table.columns if heading and heading not in keys and not _is_visit(heading)]
-    chosen = [_find(table, name, "--targets") for name in targets or _evident_targets(table, others)]
+    others = [heading for heading in table.columns if heading and heading not in keys and not _identifies(heading)]
+    known = [heading for heading in others if _IMAGECLEF_CLINICAL.match(heading) and not _is_score(heading)]
+    inputs = _chosen(table, clinical, "--clinical", keys) if clinical else known
+    outputs = _chosen(table, targets or _evident_targets(table, others, inputs, bool(clinical)), "--targets", keys)
+    if clinical and (both := [heading for heading in inputs if heading in outputs]):
+        raise UsageError(f"{some(both)} cannot be both predicted and an input. Take it out of --targets or --clinical.")
+    return Roles(outputs, [heading for heading in inputs if heading not in outputs])
+
+
+def _chosen(table: pd.DataFrame, names: Sequence[str], option: str, keys: Sequence[str | None]) -> list[str]:
+    chosen = [_find(table, name, option) for name in names]
     for heading in chosen:
-        if heading_key(heading) == _SEVERITY_SCORE:
+        if _is_score(heading):
             raise UsageError(f"{heading} is never used. Its classes, HIGH (1 to 3) and LOW, belong in SVR_Severity.")
         if heading in keys or heading == "scan":
-            raise UsageError(f"column '{heading}' names scans or patients. Choose other columns with --targets.")
+            raise UsageError(f"column '{heading}' names scans or patients. Choose other columns with {option}.")
     return list(dict.fromkeys(chosen))
 
 
-def _is_visit(heading: str) -> bool:
-    return is_heading(PATIENT, heading) or is_heading(TIMEPOINT, heading)
+def _is_score(heading: str) -> bool:
+    return heading_key(heading) == _SEVERITY_SCORE
 
 
-def _evident_targets(table: pd.DataFrame, others: Sequence[str]) -> list[str]:
-    candidates = [name for name in others if not _CLINICAL.match(name) and heading_key(name) != _SEVERITY_SCORE]
+def _identifies(heading: str) -> bool:
+    return is_key_heading(heading) or is_heading(TIMEPOINT, heading)
+
+
+def _evident_targets(table: pd.DataFrame, others: Sequence[str], clinical: Sequence[str], settled: bool) -> list[str]:
+    """If `clinical` is `settled`, the suggestion adds nothing to it."""
+    candidates = [
+        name for name in others if name not in clinical and not _IMAGECLEF_CLINICAL.match(name) and not _is_score(name)
+    ]
     if not candidates:
         raise UsageError(f"there is no target among the columns ({_listed(table)}). Add a column of classes.")
     if len(others) == 1 or all(is_heading(_IMAGECLEF_TARGET, heading) for heading in candidates):
         return candidates
-    classes = {heading: to_classes(table[_find(table, heading, "--targets")]) for heading in candidates}
-    usable = [heading for heading, column in classes.items() if column.nunique() > 1 and holds_classes(column)]
-    if not usable:
+    targets, likely = _likely_roles(table, candidates)
+    options = {"--targets": targets, "--clinical": clinical if settled else [*clinical, *likely]}
+    suggestion = " ".join(f"{option} {_as_argument(headings)}" for option, headings in options.items() if headings)
+    raise UsageError(f"say which of the columns ({_listed(table)}) to predict. For example: {suggestion}")
+
+
+def _likely_roles(table: pd.DataFrame, candidates: Sequence[str]) -> Roles:
+    """Classes are targets; measurements and facts about the person are clinical; free text is neither."""
+    columns = {name: to_classes(table[_find(table, name, "--targets")]) for name in candidates}
+    varied = {name: column for name, column in columns.items() if column.nunique() > 1}
+    if not (usable := [name for name, column in varied.items() if holds_classes(column)]):
         raise UsageError(
             f"there is no usable target: none of {some(candidates)} holds a few classes. Add a column that does."
         )
-    raise UsageError(
-        f"say which of the columns ({_listed(table)}) to predict. "
-        f"These hold classes: --targets {shlex.quote(','.join(usable))}"
+    targets = [name for name in usable if not is_heading(_LIKELY_CLINICAL, name)] or usable
+    return Roles(
+        targets, [name for name in varied if name not in targets and (name in usable or holds_numbers(varied[name]))]
     )
 
 
+def _as_argument(headings: Sequence[str]) -> str:
+    return shlex.quote(",".join(heading.replace(",", "") for heading in headings))
+
+
 def _find(table: pd.DataFrame, name: str, option: str) -> str:
-    found: list[str] = [heading for heading in table.columns if heading and heading_key(heading) == heading_key(name)]
+    wanted = heading_key(name)
+    found: list[str] = [heading for heading in table.columns.tolist() if heading and heading_key(heading) == wanted]
     if not found:
         raise UsageError(f"there is no column '{name}'. Give {option} one of: {_listed(table)}.")
     if len(found) > 1:

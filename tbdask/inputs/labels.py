@@ -6,13 +6,17 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from tbdask.errors import UsageError, some
-from tbdask.inputs.headings import timepoint_heading
+from tbdask.inputs.headings import is_key_heading, timepoint_heading
 from tbdask.inputs.label_classes import holds_classes, to_classes
-from tbdask.inputs.label_columns import id_position, is_key_heading, patient_column, target_columns
-from tbdask.inputs.label_ids import match_scans
+from tbdask.inputs.label_columns import assign_roles, patient_column
+from tbdask.inputs.label_ids import Names
+from tbdask.inputs.label_join import Join, join_rows
+from tbdask.inputs.label_keys import find_key
 from tbdask.inputs.sheets import read_sheet
-from tbdask.inputs.spelling import is_missing, one_spelling
+from tbdask.inputs.spelling import heading_key, is_missing, one_spelling
 from tbdask.locations import Location
+
+_RARE_ROWS = 2  # too few to validate
 
 
 @dataclass(frozen=True)
@@ -20,13 +24,23 @@ class Labels:
     """What a table says about the scans that have a row in it. All members are indexed by scan, in order.
 
     `targets` has an ordered categorical of class names per label, with NaN where the cell is empty. Of two classes,
-    the second is the positive one. `notes` are sentences for the user.
+    the second is the positive one. `notes` are sentences for the user. `clinical` names columns.
     """
 
     targets: pd.DataFrame
     patients: pd.Series
     notes: tuple[str, ...] = ()
     timepoints: Mapping[str, str] = field(default_factory=dict)
+    clinical: tuple[str, ...] = ()
+
+    def counts(self) -> list[str]:
+        """A line per label, such as `Cavity: 12 'no', 7 'yes', 1 empty`. It counts scans."""
+        lines = []
+        for label, column in self.targets.items():
+            classes = [f"{count} '{name}'" for name, count in column.value_counts(sort=False).items()]
+            empty = [f"{column.isna().sum()} empty"] if column.hasnans else []
+            lines.append(f"{label}: {', '.join(classes + empty)}")
+        return lines
 
 
 def read_labels(
@@ -34,66 +48,61 @@ def read_labels(
     scans: Sequence[str],
     *,
     targets: Sequence[str] | None = None,
+    clinical: Sequence[str] | None = None,
     group: str | None = None,
     patients: Mapping[str, str] | None = None,
     timepoints: Mapping[str, str] = {},
     aliases: Mapping[str, str] = {},
 ) -> Labels:
-    """Read a CSV or .xlsx table about the scans with these ids. `targets` and `group` name columns.
+    """Read a CSV or .xlsx table about the scans with these ids. `targets`, `clinical` and `group` name columns.
 
-    `patients` are those that a manifest names, by scan.
+    `patients` and `timepoints` are the cohort's, by scan. `aliases` map private spellings to the patients or scans
+    that stand for them; no such spelling is in the result or in an error.
     """
     table = read_sheet(path, is_key_heading)
     try:
-        return _interpret(table, scans, targets, group, patients or {})
+        return _interpret(table, Names(scans, patients or {}, timepoints, aliases), targets, clinical, group)
     except UsageError as fault:
         raise UsageError(f"{path}: {fault}") from None
 
 
 def _interpret(
-    table: pd.DataFrame,
-    scans: Sequence[str],
-    targets: Sequence[str] | None,
-    group: str | None,
-    listed: Mapping[str, str],
+    table: pd.DataFrame, names: Names, targets: Sequence[str] | None, clinical: Sequence[str] | None, group: str | None
 ) -> Labels:
-    ids = table.iloc[:, id_position(table, scans)]
-    matches = _matches(ids, scans)
-    rows, scan_of_row = table.loc[matches.index], matches["scan"]
-    group = patient_column(table, group)
-    classes = _classes(rows[target_columns(rows, targets, keys=[ids.name, group])])
-    patients, patient_notes = _patients(rows, group, scan_of_row, classes.notna().any(axis=1), listed)
-    timepoints, timepoint_notes = _timepoints(rows.drop(columns=classes.columns), scan_of_row)
-    notes = (*_match_notes(ids, matches, scans), *patient_notes, *timepoint_notes, *_class_notes(classes))
+    key = find_key(table, names, group)
+    times = _time_column(table, [key.heading, *(targets or ()), *(clinical or ())])
+    join = join_rows(key, times, names)
+    rows = table.loc[join.first_scans.index]
+    group = None if key.by_patient and not group else patient_column(table, group)
+    roles = assign_roles(rows, targets, clinical, keys=[key.heading, group])
+    classes = _classes(rows[roles.targets], names)
+    patients, patient_notes = _patients(rows, group, join, classes.notna().any(axis=1), names)
+    timepoints, timepoint_notes = _timepoints(times, join, names)
+    notes = *join.notes(names), *patient_notes, *timepoint_notes, *_role_notes(classes, roles.clinical)
     return Labels(
-        pd.DataFrame({label: _per_scan(column, scan_of_row) for label, column in classes.items()}),
-        _fill_with_ids(_per_scan(patients, scan_of_row)),
+        pd.DataFrame({label: join.per_scan(column) for label, column in classes.items()}),
+        _fill_with_ids(join.per_scan(patients)),
         notes,
         timepoints,
+        tuple(roles.clinical),
     )
 
 
-def _matches(ids: pd.Series, scans: Sequence[str]) -> pd.DataFrame:
-    if ids.empty:
-        raise UsageError("there is nothing below the header. Add a row per scan.")
-    if not is_key_heading(ids.name) and not match_scans(pd.Series([ids.name]), scans).empty:
-        raise UsageError(f"the table starts with the scan '{ids.name}'. Add a header above it that names every column.")
-    matches = match_scans(ids, scans)
-    if matches.empty:
-        raise UsageError(
-            f"no row names a scan. Column '{ids.name}' holds {some(ids)}, but the scans are {some(scans)}. "
-            "Put the scans' file names in one column."
-        )
-    return matches
+def _time_column(table: pd.DataFrame, taken: Sequence[str]) -> pd.Series | None:
+    headings, taken_keys = list(table.columns), set(map(heading_key, taken))
+    heading = timepoint_heading([heading for heading in headings if heading_key(heading) not in taken_keys])
+    return table.iloc[:, headings.index(heading)] if heading else None
 
 
-def _classes(cells: pd.DataFrame) -> pd.DataFrame:
+def _classes(cells: pd.DataFrame, names: Names) -> pd.DataFrame:
     classes = pd.DataFrame({label: to_classes(column) for label, column in cells.items()})
     for label, column in classes.items():
         if not holds_classes(column):
+            values = column.cat.categories  # may be people's names
             raise UsageError(
-                f"column '{label}' looks continuous, or like free text ({some(column.cat.categories)}), but targets "
-                "are classes. Group its values into a few classes, or choose other columns with --targets."
+                f"column '{label}' looks continuous, or like free text "
+                f"({f'{len(values)} values' if names.aliases else some(values)}), but targets are classes. "
+                "Group its values into a few classes, or choose other columns with --targets."
             )
     if classes.nunique().max() < 2:
         found = (f"{label} is {some(column.cat.categories) or 'empty'}" for label, column in classes.items())
@@ -105,14 +114,19 @@ def _classes(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def _patients(
-    rows: pd.DataFrame, group: str | None, scan_of_row: pd.Series, labelled: pd.Series, listed: Mapping[str, str]
+    rows: pd.DataFrame, group: str | None, join: Join, labelled: pd.Series, names: Names
 ) -> tuple[pd.Series, list[str]]:
     """Each row's patient, and notes. Spellings that may be one patient are joined: splitting one would leak."""
-    if group is None and not listed:
-        return scan_of_row, ["Each scan counts as its own patient. If some share one, name that column with --group."]
+    scans, listed = join.first_scans, join.first_scans.map(names.patients).astype(object)
+    if group is None and not names.patients:
+        return scans, ["Each scan counts as its own patient. If some share one, name that column with --group."]
+    if join.key.by_patient and group in (None, join.key.heading):
+        return listed, []
     cells = rows[group][~rows[group].map(is_missing)] if group else pd.Series(dtype=object)
+    if names.aliases:
+        cells = _pseudonyms(cells, listed.fillna(scans), names)
     spellings, joined = one_spelling(cells)
-    patients = cells.map(spellings).reindex(rows.index).astype(object).fillna(scan_of_row.map(listed))
+    patients = cells.map(spellings).reindex(rows.index).astype(object).fillna(listed).rename(group)
     if len(blank := rows.index[patients.isna() & labelled]):
         fault = f"column '{group}' has no patient in" if group else "the manifest has no patient for the scan in"
         raise UsageError(
@@ -121,46 +135,41 @@ def _patients(
     return patients, [f"These spellings in '{group}' count as one patient: {some(joined)}."] if joined else []
 
 
-def _timepoints(rows: pd.DataFrame, scan_of_row: pd.Series) -> tuple[dict[str, str], list[str]]:
-    """By scan, and notes."""
-    headings = list(rows.columns)
-    if not (heading := timepoint_heading(headings)):
+def _pseudonyms(cells: pd.Series, stand_ins: pd.Series, names: Names) -> pd.Series:
+    """A patient whom the cohort does not know may be a real name too, and takes the stand-in of their first row."""
+    known = names.match_patients(cells)["name"]
+    unknown = cells.drop(known.index)
+    renamed = stand_ins.loc[unknown.index].groupby(unknown.map(one_spelling(unknown)[0])).transform("first")
+    return pd.concat([known, renamed]).astype(object)
+
+
+def _timepoints(times: pd.Series | None, join: Join, names: Names) -> tuple[dict[str, str], list[str]]:
+    """By scan, and notes. The cohort's own outrank them."""
+    if times is None or names.timepoints:
         return {}, []
-    cells = rows.iloc[:, headings.index(heading)]
-    timepoints = _per_scan(cells.mask(cells.map(is_missing)), scan_of_row).dropna()
-    return timepoints.to_dict(), [f"Column '{heading}' gives the time points."]
-
-
-def _per_scan(column: pd.Series, scan_of_row: pd.Series) -> pd.Series:
-    """One value per scan. Repeated rows may agree or fill each other's gaps."""
-    by_scan = column.groupby(scan_of_row.rename("scan"))
-    if conflicts := [scan for scan, count in by_scan.nunique().items() if count > 1]:
-        values = column[scan_of_row == conflicts[0]].dropna()
-        raise UsageError(
-            f"rows {some(values.index)} are all about scan {conflicts[0]}, but differ in '{column.name}' "
-            f"({some(values)}). Keep one row for each of: {some(conflicts)}."
-        )
-    return by_scan.first()
+    timepoints = join.per_scan(times.mask(times.map(is_missing))).dropna()
+    return timepoints.to_dict(), [f"Column '{times.name}' gives the time points."]
 
 
 def _fill_with_ids(patients: pd.Series) -> pd.Series:
     return patients.fillna(patients.index.to_series()).rename("patient")
 
 
-def _match_notes(ids: pd.Series, matches: pd.DataFrame, scans: Sequence[str]) -> Iterator[str]:
-    yield f"Column '{ids.name}' names {matches['scan'].nunique()} of the {len(scans)} scans."
-    if loose := [f"'{ids[row]}' as {scan}" for row, scan in matches["scan"][~matches["exact"]].items()]:
-        yield f"Ids that differ from a scan's only in case, punctuation or leading zeros were read: {some(loose)}."
-    if strays := [f"'{cell}' (row {row})" for row, cell in ids.drop(matches.index).items()]:
-        yield f"Rows that match no scan were left out: {some(strays)}."
-    if unlisted := sorted(set(scans) - set(matches["scan"])):
-        yield f"Scans without a row are predicted, but not trained on: {some(unlisted)}."
-
-
-def _class_notes(classes: pd.DataFrame) -> Iterator[str]:
+def _role_notes(classes: pd.DataFrame, clinical: Sequence[str]) -> Iterator[str]:
     for label, column in classes.items():
         names = [f"'{name}'" for name in column.cat.categories]
         if len(names) == 2:
             yield f"{label}: {names[1]} is positive and {names[0]} is negative."
         elif len(names) > 2:
             yield f"{label} has {len(names)} classes: {', '.join(names)}."
+            yield from _slips(label, column)
+    if clinical:
+        yield f"Clinical columns: {some(clinical)}. No model uses them: predictions come from the images alone."
+
+
+def _slips(label: str, column: pd.Series) -> Iterator[str]:
+    """One mistyped cell makes a class of its own, for which the whole label would be skipped."""
+    rare = column.value_counts().loc[lambda counts: counts <= _RARE_ROWS].index
+    if len(rare) and column.nunique() - len(rare) >= 2:
+        cells = (f"'{name}' (row {row})" for row, name in column[column.isin(rare)].items())
+        yield f"{label} has classes too rare to validate. Correct or clear any that are mistyped: {some(cells)}."

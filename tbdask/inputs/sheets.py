@@ -4,21 +4,20 @@ import csv
 import io
 import re
 import unicodedata
-import warnings
-from collections.abc import Callable, Sequence
-from zipfile import BadZipFile
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-import openpyxl
 import pandas as pd
 
 from tbdask.errors import UsageError
 from tbdask.inputs.files import UNREAD_SHEETS, WORKBOOKS
-from tbdask.locations import Location
-
-Rows = list[list[str]]
+from tbdask.inputs.sheet_limits import FILE_BYTES, Rows, filled_rows
+from tbdask.inputs.workbooks import read_workbook
+from tbdask.locations import Location, size
 
 _DELIMITERS = "\t;,"  # the comma is last, since it is also a decimal mark
-_INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff\x1a]")
+_SAMPLED_LINES = 10_000
+# Terminal colours, control characters such as the NUL of fixed-width exports, soft hyphens and zero-width marks.
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\xad\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
 
 
 def read_sheet(path: Location, is_key_heading: Callable[[str], bool], least_columns: int = 2) -> pd.DataFrame:
@@ -27,62 +26,47 @@ def read_sheet(path: Location, is_key_heading: Callable[[str], bool], least_colu
     `is_key_heading` knows headings that the table is likely to have. They tell the header from titles above it,
     and the table from a workbook's other sheets. A column without a heading is named by the empty string.
     """
-    sheets = [[[tidy(cell) for cell in row] for row in sheet] for sheet in _read_cells(path)]
-    headed = [(rows, top) for rows in sheets if (top := _known_header(rows, is_key_heading, least_columns)) is not None]
-    headed += [(rows, top) for rows in sheets if (top := _first_wide_row(rows, least_columns)) is not None]
-    if not headed:
+    fallback = None
+    for sheet in _read_cells(path):
+        rows = {number: cells for number, row in sheet.items() if any(cells := [tidy(cell) for cell in row])}
+        if top := _known_header(rows, is_key_heading, least_columns):
+            return _table(path, rows, top)
+        if not fallback and (top := _first_wide_row(rows, least_columns)):
+            fallback = rows, top
+    if not fallback:
         raise UsageError(
             f"{path} holds no table. It needs a header and a row per scan, in columns that are "
             "separated by commas, semicolons or tabs."
         )
-    return _table(path, *headed[0])
+    return _table(path, *fallback)
 
 
-def _read_cells(path: Location) -> list[Rows]:
+def _read_cells(path: Location) -> Iterable[Rows]:
     if path.suffix.lower() in UNREAD_SHEETS:
         raise UsageError(f"{path} is in a format that tbdask does not read. Save it as .xlsx or as CSV UTF-8.")
     try:
-        return _read_workbook(path) if path.suffix.lower() in WORKBOOKS else [_read_csv(path)]
+        FILE_BYTES.check(path, size(path) or 0)
+        content = path.read_bytes()
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror or error}. Give a CSV or .xlsx file.") from error
+    if path.suffix.lower() in WORKBOOKS:
+        return read_workbook(path, content)
+    return [filled_rows(path, _read_csv(path, content))]
 
 
-def _read_csv(path: Location) -> Rows:
+def _read_csv(path: Location, content: bytes) -> Iterator[list[str]]:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        lines = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").readlines()
     except UnicodeDecodeError as error:
         raise UsageError(f"{path} is not UTF-8 text. Save it as CSV UTF-8 or as .xlsx.") from error
-    lines = text.splitlines()
-    delimiter = max(_DELIMITERS, key=lambda mark: sum(mark in line for line in lines))
-    rows: Rows = []
+    delimiter = max(_DELIMITERS, key=lambda mark: sum(mark in line for line in lines[:_SAMPLED_LINES]))
+    done = 0
     try:
-        rows.extend(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True))
+        for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True):
+            yield row
+            done += 1
     except csv.Error as error:
-        raise UsageError(f"{path}, row {len(rows) + 1}: {error}. Check that row's quotation marks.") from error
-    return rows
-
-
-def _read_workbook(path: Location) -> list[Rows]:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # about styles and validation, which are not read
-            workbook = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), data_only=True)
-    except (BadZipFile, KeyError, SyntaxError, ValueError) as error:
-        raise UsageError(
-            f"{path} is not a readable Excel workbook. Save it again as .xlsx, without a password, or as CSV UTF-8."
-        ) from error
-    sheets = []
-    for sheet in (sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"):
-        rows = [[_text(value) for value in row] for row in sheet.values]
-        for merged in sheet.merged_cells.ranges:  # such as one patient's cell beside all of their scans
-            for row in rows[merged.min_row : merged.max_row]:
-                row[merged.min_col - 1] = rows[merged.min_row - 1][merged.min_col - 1]
-        sheets.append(rows)
-    return sheets
-
-
-def _text(value: object) -> str:
-    """Excel holds a date as its midnight."""
-    return "" if value is None else str(value).removesuffix(" 00:00:00")
+        raise UsageError(f"{path}, row {done + 1}: {error}. Check that row's quotation marks.") from error
 
 
 def tidy(cell: str) -> str:
@@ -95,21 +79,21 @@ def _filled(row: Sequence[str]) -> int:
 
 def _known_header(rows: Rows, is_key_heading: Callable[[str], bool], least_columns: int) -> int | None:
     """The first row that has a key heading and is not a short title such as "Subject: TB"."""
-    least = max(least_columns, max(map(_filled, rows), default=0) / 2)
-    return next((n for n, row in enumerate(rows) if _filled(row) >= least and any(map(is_key_heading, row))), None)
+    least = max(least_columns, max(map(_filled, rows.values()), default=0) / 2)
+    return next((n for n, row in rows.items() if _filled(row) >= least and any(map(is_key_heading, row))), None)
 
 
 def _first_wide_row(rows: Rows, least_columns: int) -> int | None:
-    least = max(least_columns, max(map(_filled, rows), default=0) - 1)  # an index column has no heading
-    return next((n for n, row in enumerate(rows) if _filled(row) >= least), None)
+    least = max(least_columns, max(map(_filled, rows.values()), default=0) - 1)  # an index column has no heading
+    return next((n for n, row in rows.items() if _filled(row) >= least), None)
 
 
 def _table(path: Location, rows: Rows, top: int) -> pd.DataFrame:
-    header, body = rows[top], {n: row for n, row in enumerate(rows[top + 1 :], top + 2) if any(row)}
+    header, body = rows[top], {number: row for number, row in rows.items() if number > top}
     for number, row in body.items():
         if any(row[len(header) :]):
             raise UsageError(
-                f"{path}, row {number} has {len(row)} cells, but the header in row {top + 1} has {len(header)}. "
+                f"{path}, row {number} has {len(row)} cells, but the header in row {top} has {len(header)}. "
                 "Name every column, and put values that hold the separator in quotation marks."
             )
     cells = [(row + [""] * len(header))[: len(header)] for row in body.values()]

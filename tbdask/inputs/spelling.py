@@ -1,5 +1,6 @@
 """Keys under which the ways that people and spreadsheets write one thing are equal."""
 
+import functools
 import re
 import unicodedata
 from collections import defaultdict
@@ -9,9 +10,10 @@ _MISSING = {"", "na", "n/a", "n.a.", "nan", "<na>", "null", "?", ".", "-", "–"
 _EXCEL_ERROR = re.compile(r"#(n/a|[a-z/0]+[!?])")
 
 
+@functools.cache
 def heading_key(heading: str) -> str:
     """`Patient ID`, `patient_id` and `PatientID` are one heading."""
-    return re.sub(r"[\s_.#-]", "", heading.casefold())
+    return re.sub(r"[\s_.,#-]", "", heading.casefold())
 
 
 def name_key(name: str) -> str:

@@ -1,14 +1,15 @@
-"""The order of a patient's time points, however they are written."""
+"""Which time points are the same, and in what order a patient's come, however they are written."""
 
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from tbdask.errors import UsageError, some
 from tbdask.inputs.dates import DateOrder, date_orders, read_date
+from tbdask.inputs.spelling import is_missing
 
 _NUMBER = re.compile(r"((?<!\w)-)?\d+([.,]\d+)?(e[+-]\d+)?")  # the dash in "month-2" is no minus
 _MAY_BE_NEGATIVE = re.compile(r"\([\d.,]+\)|[\d.,]+-")  # as accountants' formats write it
@@ -17,6 +18,9 @@ _DAYS_IN = {r"d|days?": 1, r"w|wks?|weeks?": 7, r"m|mos?|mths?|months?": 30.4375
 _FILLER = re.compile(r"\b(at|of|on|the|ct|scan|treatment|therapy|tx)\b|(?<=[a-z])(treatment|therapy)")
 _SINCE_START = re.compile(r"\b(follow ?up|fu|after|post|visit|st|nd|rd|th)\b")
 _COURSE = "mid|during|interim", "end|eot|completion", "post|after", "follow ?up|fu"
+_DAY_SECONDS = 86_400
+
+K = TypeVar("K")
 
 
 class _Phase(IntEnum):
@@ -40,6 +44,44 @@ class _Moment(NamedTuple):
     phase: _Phase
     scale: str = ""
     value: float = 0
+
+
+class Timepoint(NamedTuple):
+    """For matching one table's time points to another's. A date such as 01/02/2024 may have several readings."""
+
+    text: str = ""
+    readings: frozenset[tuple[str, _Moment]] = frozenset()  # each with its kind, within which they can be compared
+
+    def is_spelt_as(self, other: "Timepoint") -> bool:
+        return bool(self.text) and self.text == other.text
+
+    def is_same(self, other: "Timepoint") -> bool:
+        return len(self.readings) == 1 and self.readings == other.readings
+
+    def differs(self, other: "Timepoint") -> bool:
+        """For certain: `week 2` is not `baseline`, but `visit 1` or a date may be."""
+        kinds, other_kinds = ({kind for kind, _ in time.readings} for time in (self, other))
+        return bool(kinds) and kinds == other_kinds and self.readings.isdisjoint(other.readings)
+
+
+def read_timepoints(column: Mapping[K, str]) -> dict[K, Timepoint]:
+    texts = {text for text in column.values() if not is_missing(text)}
+    try:
+        orders = date_orders(texts)
+    except UsageError:  # each date may still be spelt as its match is
+        orders = list(DateOrder)
+    read = {text: Timepoint(text.casefold(), _readings(text, orders)) for text in texts}
+    return {key: read.get(text, Timepoint()) for key, text in column.items()}
+
+
+def _readings(text: str, orders: list[DateOrder]) -> frozenset[tuple[str, _Moment]]:
+    moments = {_moment(text, order) for order in orders}
+    if days := [moment._replace(value=moment.value // _DAY_SECONDS) for moment in moments if moment.scale == "date"]:
+        return frozenset(("date", day) for day in days)
+    moment = moments.pop()
+    if moment.scale == "days" and not moment.value:
+        moment = _Moment(_Phase.BASELINE)
+    return frozenset([("time" if moment.scale in ("", "days", "course") else moment.scale, moment)])
 
 
 def order_timepoints(timepoints: Mapping[str, str], patients: Mapping[str, str]) -> dict[str, int]:

@@ -84,6 +84,7 @@ def read_cohort_labels(job: Job, cohort: Cohort) -> "Labels | None":
         path,
         ids,
         targets=job.targets,
+        clinical=job.clinical,
         group=job.group,
         patients=cohort.patients,
         timepoints=cohort.timepoints,

@@ -6,10 +6,12 @@ from dataclasses import replace
 import pandas as pd
 from distributed import Client
 
-from tbdask.errors import UsageError, some
+from tbdask.errors import TrainingRefusedError, UsageError, some
+from tbdask.inputs.label_sides import sided_labels, swap_sides
 from tbdask.inputs.labels import Labels
 from tbdask.job import FEATURE_SETTINGS, MODEL_FEATURES, GraphSettings, Job
 from tbdask.models.patients import join_copies
+from tbdask.pipeline.side_check import judge_sides
 from tbdask.pipeline.status import metric_lines
 from tbdask.pipeline.training import train
 from tbdask.store.folder import OutputFolder
@@ -46,6 +48,43 @@ def adopt_settings(job: Job, saved: SavedModel, folder: OutputFolder) -> Job:
 
 def train_on(labels: Labels, client: Callable[[], Client], folder: OutputFolder, job: Job) -> tuple[str, ...]:
     """Train, evaluate and store, unless that has been done with these features and labels. Returns notes."""
+    labels, notes = _with_sides_settled(labels, folder, job)
+    return *notes, *_train_if_new(labels, client, folder, job)
+
+
+def _with_sides_settled(labels: Labels, folder: OutputFolder, job: Job) -> tuple[Labels, list[str]]:
+    """With notes; or TrainingRefusedError, which leaves no predictions."""
+    notes = []
+    if job.label_sides == "swapped":
+        targets, note = swap_sides(labels.targets)
+        labels, notes = replace(labels, targets=targets), [note]
+    if not (sided := sided_labels(labels.targets)):
+        return labels, notes
+    summaries = folder.summaries()
+    found = {summary.scan: summary.measurements for summary in summaries if summary.measurements}
+    if not found:
+        unchecked = (
+            "Left and right in the labels were not checked against the scans: that takes --features graph,findings."
+        )
+        return labels, notes if job.label_sides else [unchecked]
+    named = pd.Series({summary.scan: summary.member.patient for summary in summaries})
+    patients = _with_groups_joined(labels, named, _origins(folder).image_hash)[0].patients
+    verdict = judge_sides(sided, found, patients)
+    if verdict.opposite and not job.label_sides:
+        folder.forget_predictions()
+        raise TrainingRefusedError(
+            f"Training stopped: the labels in {job.labels} fit the opposite lungs. {verdict.evidence} {verdict.advice} "
+            f"The features and reports are kept, and there are no predictions.{_earlier_model(folder)}"
+        )
+    warning = f"With --label-sides {job.label_sides}, the labels fit the opposite lungs. " if verdict.opposite else ""
+    return labels, [*notes, warning + verdict.evidence]
+
+
+def _earlier_model(folder: OutputFolder) -> str:
+    return f" {folder.model} is from an earlier run." if folder.has_model() else ""
+
+
+def _train_if_new(labels: Labels, client: Callable[[], Client], folder: OutputFolder, job: Job) -> tuple[str, ...]:
     graph_keys = folder.graph_keys()
     classes = {label: list(column.cat.categories) for label, column in labels.targets.items()}
     patients = {scan: member.patient for scan, member in folder.members().items() if scan in graph_keys}
@@ -59,8 +98,7 @@ def train_on(labels: Labels, client: Callable[[], Client], folder: OutputFolder,
     notes += training.notes
     folder.forget_predictions()
     if not training.model.classifiers:
-        kept = f" {folder.model} is from earlier labels." if folder.has_model() else ""
-        return *notes, f"No label could be trained, so there are no predictions.{kept}"
+        return *notes, f"No label could be trained, so there are no predictions.{_earlier_model(folder)}"
     labelled = origins[origins.index.isin(labels.targets.dropna(how="all").index)]
     features = MODEL_FEATURES[training.model.name]
     provenance = Provenance(

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from distributed import Client
 
-from tbdask.errors import OutageError, StoppedError, TbdaskError, UsageError, explained, some
+from tbdask.errors import OutageError, StoppedError, TbdaskError, TrainingRefusedError, UsageError, explained, some
 from tbdask.job import Job
 from tbdask.locations import Location, each
 from tbdask.pipeline.cluster import as_outage, local_cluster, remote_cluster
@@ -75,7 +75,11 @@ def _bring_up_to_date(
         with reporter.tracking(len(sound)) as ended:
             Update(submitter(), Pages(folder), ended).run(sound)
     if (plan.labels or plan.saved) and folder.graph_keys():
-        _predict(plan, lambda: submitter().client, folder, reporter)
+        try:
+            _predict(plan, lambda: submitter().client, folder, reporter)
+        except TrainingRefusedError:
+            write_reports(Pages(folder).all_outdated(), submitter, reporter)  # the user needs them to decide
+            raise
     write_reports(Pages(folder).all_outdated(), submitter, reporter)
 
 
@@ -92,7 +96,7 @@ def _stopping_cleanly(folder: OutputFolder, needs: Needs, reporter: Reporter) ->
             _write_views(folder)
         if isinstance(stop, KeyboardInterrupt):
             reporter.say(f"Interrupted. {_GO_ON}")
-        elif isinstance(stop, OSError | TbdaskError):
+        elif isinstance(stop, OSError | TbdaskError) and not isinstance(stop, TrainingRefusedError):
             raise StoppedError(f"Stopped. {explained(stop)} {_GO_ON}") from None
         raise
 

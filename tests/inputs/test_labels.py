@@ -1,3 +1,5 @@
+import shlex
+
 import openpyxl
 import pytest
 
@@ -39,6 +41,7 @@ def codes(labels):
         "scan,Cavity\na,10\nb,9\nc,-\n007,10\n",
         "scan,Cavity\na,+\nb,-\nc,\n007,+\n",
         "scan,Cavity\nA,present\nb,Absent\nc\n7,Present\n",
+        "scan,Cavity\na\x00,1\x00\nb,\x1b[31m0\x1b[0m\nc,\x00\n007,\u202a1\u202c\n",
         CLEAN + "a.nii,yes\nb,\nscan,Cavity\nTotal,17.5\n",
     ],
 )
@@ -65,7 +68,13 @@ def test_a_workbook_with_a_cover_sheet_numbers_and_merged_patients(tmp_path):
 
 def test_notes_say_what_was_assumed(read):
     notes = "\n".join(read("scan,Sex\nA,2\nb,1\nstray,1\n").notes)
-    for part in ["2 of the 4 scans", "'A' as a", "'stray' (row 4)", "not trained on: 007, c", "'2' is positive"]:
+    for part in [
+        "2 of the 4 scans",
+        "'A' (row 2) as a",
+        "'stray' (row 4)",
+        "not trained on: 007, c",
+        "'2' is positive",
+    ]:
         assert part in notes
 
 
@@ -114,7 +123,7 @@ def test_imageclef_targets_are_known(read, text, expected):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        ("scan,Has cavity,Age,y\na,1,3.5,n\nb,0,4,y\nc,0,5,y\n", {}, "--targets 'Has cavity,y'$"),
+        ("scan,Has cavity,Age,y\na,1,3.5,n\nb,0,4,y\nc,0,5,y\n", {}, "--targets 'Has cavity,y' --clinical Age$"),
         ("scan,Age\na,30.5\nb,41\nc,52\n", {}, "'Age' looks continuous.*targets are classes"),
         (f"{HEADER_2019}\na,0,2,HIGH,1\n", {"targets": ["md_severity"]}, "md_Severity is never used"),
         ("Filename,md_Severity\na,1\nb,4\n", {}, "no target"),
@@ -128,6 +137,12 @@ def test_imageclef_targets_are_known(read, text, expected):
         (CLEAN, {"group": "who"}, "no column 'who'.*--group"),
         ("scan,y,Y\na,1,0\nb,0,1\n", {"targets": ["y"]}, "2 columns are named 'y'"),
         ("a,1\nb,0\nc,1\n", {}, "Add a header"),
+        ("stray,1\nb,0\nc,1\n", {}, "Add a header"),
+        (f"{HEADER_2019}\na,0,2,HIGH,1\n", {"clinical": ["md_Severity"]}, "md_Severity is never used"),
+        (CLEAN, {"clinical": ["Age"]}, "no column 'Age'.*--clinical"),
+        (CLEAN, {"clinical": ["scan"]}, "names scans or patients.*--clinical"),
+        (CLEAN, {"clinical": ["cavity"], "targets": ["Cavity"]}, "Cavity cannot be both"),
+        ("patient,y\nP1,1\nP2,0\n", {}, "If the rows are patients, give a manifest"),
         ("scan,y\na,1,0\nb,0,0\n", {}, "row 2 has 3 cells"),
         ('scan,y\na,1\nb,"0\nc,1\n', {}, "row 3.*quotation marks"),
         ("scan,y\n", {}, "nothing below the header"),
@@ -137,6 +152,43 @@ def test_imageclef_targets_are_known(read, text, expected):
 def test_faults_name_the_file_and_the_place(read, text, options, message):
     with pytest.raises(UsageError, match=f"labels.csv.*{message}"):
         read(text, **options)
+
+
+def test_md_columns_are_clinical_except_the_severity_score(read):
+    text = f"{HEADER_2019},md_Smoking\na,0,2,HIGH,1,0\nb,1,5,LOW,1,1\n"
+    labels = read(text)
+    assert labels.clinical == ("md_Relapse", "md_Smoking")
+    assert "No model uses them" in labels.notes[-1]
+    assert read(text, targets=["md_relapse"]).clinical == ("md_Smoking",)
+    assert read(text, clinical=["MD smoking"]).clinical == ("md_Smoking",)
+
+
+def test_the_suggested_options_work_when_pasted(read):
+    text = 'scan,Name,"Cavity, any",Sex,CRP,md_HIV,Remark\n' + "".join(
+        f"s{n},Doe {n},{n % 2},{'MF'[n // 4]},{n}.5,{n % 2},seen by {n}\n" for n in range(8)
+    )
+    scans = [f"s{n}" for n in range(8)]
+    with pytest.raises(UsageError) as stop:
+        read(text, scans)
+    _, targets, _, clinical = shlex.split(str(stop.value).partition("For example:")[2])
+    labels = read(text, scans, targets=targets.split(","), clinical=clinical.split(","))
+    assert (list(labels.targets), labels.clinical) == (["Cavity, any"], ("md_HIV", "Sex", "CRP"))
+
+
+def test_an_empty_cell_leaves_a_scan_out_of_that_label_alone(read):
+    labels = read("scan,Cavity,Type\na,yes,1\nb,NA,2\nc,no,3\n007,yes,3\n", targets=["Cavity", "Type"])
+    assert labels.counts() == ["Cavity: 1 'no', 2 'yes', 1 empty", "Type: 1 '1', 1 '2', 2 '3'"]
+
+
+@pytest.mark.parametrize("heading", ["patient", "Patient ID", "SUBJECT"])
+def test_a_patient_column_groups_scans(read, heading):
+    assert list(read(f"scan,{heading},y\na,P,1\nb,P,0\nc,Q,0\n").patients) == ["P", "P", "Q"]
+
+
+def test_a_mistyped_class_is_named_with_its_row(read):
+    cells = ["HIGH", "LOW"] * 3 + ["HGIH"]
+    labels = read("scan,y\n" + "".join(f"s{n},{cell}\n" for n, cell in enumerate(cells)), [f"s{n}" for n in range(7)])
+    assert labels.notes[-1].endswith("mistyped: 'HGIH' (row 8).")
 
 
 def test_whole_numbers_that_hardly_repeat_are_continuous(read):
