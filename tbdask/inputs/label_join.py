@@ -9,7 +9,7 @@ from tbdask.errors import UsageError, some
 from tbdask.inputs.label_ids import Names
 from tbdask.inputs.label_keys import Key
 from tbdask.inputs.spelling import is_missing
-from tbdask.inputs.timepoints import Timepoint, read_timepoints
+from tbdask.inputs.timepoints import Timepoint, dates_as_days, read_timepoints
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def join_rows(key: Key, times: pd.Series | None, names: Names) -> Join:
     found: dict[int, list[str]] = {}
     for patient, rows in key.named.groupby(key.named).groups.items():
         scans = {scan: of_scan.get(scan, Timepoint()) for scan in names.scans_of[patient]}
-        found |= _scans_by_time({row: of_row[row] for row in rows}, scans)
+        found |= _scans_by_time(dates_as_days({row: of_row[row] for row in rows}, scans.values()), scans)
         if doubtful := [row for row in rows if row not in found]:
             raise _time_fault("it is not clear which scan is meant by", times.loc[doubtful], patient, names)
     if (joined := pd.Series(found).sort_index().explode().dropna()).empty:
@@ -100,6 +100,6 @@ def _time_fault(fault: str, times: pd.Series, patient: str, names: Names) -> Usa
     scans = (f"{scan} ({names.timepoints.get(scan, 'no time point')})" for scan in names.scans_of[patient])
     return UsageError(
         f"{fault} {names.quoted(times)} in column '{times.name}'. Patient {patient} has the scans {some(scans)}. "
-        "Write the time points alike in the table and in the manifest, with dates as 2024-01-31, or add a column of "
+        "Write the time points alike in the table and in a manifest, with dates as 2024-01-31, or add a column of "
         f"scans. If a row is about all of its patient's scans, remove or rename '{times.name}'."
     )

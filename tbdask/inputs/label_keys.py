@@ -10,6 +10,8 @@ from tbdask.inputs.headings import PATIENT, SCAN, is_heading, is_key_heading
 from tbdask.inputs.label_ids import Names
 from tbdask.inputs.spelling import heading_key
 
+_VAGUE = "id", "name"
+
 
 @dataclass(frozen=True)
 class Key:
@@ -32,7 +34,8 @@ class Key:
 def find_key(table: pd.DataFrame, names: Names, group: str | None) -> Key:
     """A column of scans outranks one of patients."""
     columns = [column for _, column in table.items()]
-    scans, patients = _scan_key(columns, names), _patient_key(columns, names, group)
+    scans = _scan_key(columns, names)
+    patients = _patient_key([scans.cells] if scans and _is_no_coincidence(scans) else columns, names, group)
     key = patients if patients and (not scans or _patients_fit_better(scans, patients, names)) else scans
     if _lacks_header(table, key, names):
         raise UsageError("the table starts with a row of values. Add a header above it that names every column.")
@@ -86,15 +89,23 @@ def _counts_rows(cells: pd.Series) -> bool:
     return any(all(cell == str(number) for number, cell in enumerate(cells, start)) for start in (0, 1))
 
 
+def _is_no_coincidence(scans: Key) -> bool:
+    """Ages, row numbers and labels can pass for scans that are numbered."""
+    if is_heading(SCAN, scans.heading) and heading_key(scans.heading) not in _VAGUE:
+        return True
+    cells = scans.cells.loc[scans.named.index]
+    return bool(cells.nunique() > len(cells) / 2) and not all(map(str.isdecimal, cells))
+
+
 def _patients_fit_better(scans: Key, patients: Key, names: Names) -> bool:
     if scans.cells is patients.cells:  # a patient's first scan may bear the patient's name
         as_scans, as_patients = ((len(key.named), key.named.nunique()) for key in (scans, patients))
         return as_patients > as_scans or (as_patients == as_scans and is_heading(PATIENT, patients.heading))
-    if is_heading(SCAN, scans.heading):
-        return False
+    # A column that only passes for scans names few of them, or those of other patients.
     owners = scans.named.map(names.patients).dropna()
     both = owners.index.intersection(patients.named.index)
-    return bool((owners[both] == patients.named[both]).sum() < len(both) / 2)  # such as ages that pass for scans
+    agreeing = owners[both][owners[both] == patients.named[both]]
+    return bool(agreeing.nunique() <= patients.named.nunique() / 2)
 
 
 def _lacks_header(table: pd.DataFrame, key: Key | None, names: Names) -> bool:

@@ -145,7 +145,8 @@ def _pseudonyms(cells: pd.Series, stand_ins: pd.Series, names: Names) -> pd.Seri
 
 def _timepoints(times: pd.Series | None, join: Join, names: Names) -> tuple[dict[str, str], list[str]]:
     """By scan, and notes. The cohort's own outrank them."""
-    if times is None or names.timepoints:
+    no_follow_up = len(names.scans_of) == len(names.scans)
+    if times is None or names.timepoints or (names.aliases and no_follow_up):  # dates are private, and of no use then
         return {}, []
     timepoints = join.per_scan(times.mask(times.map(is_missing))).dropna()
     return timepoints.to_dict(), [f"Column '{times.name}' gives the time points."]

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import IntEnum
 from typing import NamedTuple, TypeVar
 
@@ -18,6 +18,7 @@ _DAYS_IN = {r"d|days?": 1, r"w|wks?|weeks?": 7, r"m|mos?|mths?|months?": 30.4375
 _FILLER = re.compile(r"\b(at|of|on|the|ct|scan|treatment|therapy|tx)\b|(?<=[a-z])(treatment|therapy)")
 _SINCE_START = re.compile(r"\b(follow ?up|fu|after|post|visit|st|nd|rd|th)\b")
 _COURSE = "mid|during|interim", "end|eot|completion", "post|after", "follow ?up|fu"
+_IN_DAYS = re.compile(r"(?<![a-z])(d|days?)(?![a-z])")
 _DAY_SECONDS = 86_400
 
 K = TypeVar("K")
@@ -50,7 +51,8 @@ class Timepoint(NamedTuple):
     """For matching one table's time points to another's. A date such as 01/02/2024 may have several readings."""
 
     text: str = ""
-    readings: frozenset[tuple[str, _Moment]] = frozenset()  # each with its kind, within which they can be compared
+    kind: str = ""
+    readings: frozenset[_Moment] = frozenset()
 
     def is_spelt_as(self, other: "Timepoint") -> bool:
         return bool(self.text) and self.text == other.text
@@ -60,8 +62,11 @@ class Timepoint(NamedTuple):
 
     def differs(self, other: "Timepoint") -> bool:
         """For certain: `week 2` is not `baseline`, but `visit 1` or a date may be."""
-        kinds, other_kinds = ({kind for kind, _ in time.readings} for time in (self, other))
-        return bool(kinds) and kinds == other_kinds and self.readings.isdisjoint(other.readings)
+        return bool(self.kind) and self.kind == other.kind and self.readings.isdisjoint(other.readings)
+
+    def day(self, kind: str) -> float | None:
+        """The number of a `date` or of a `day`, if this is one beyond doubt."""
+        return min(self.readings).value if self.kind == kind and len(self.readings) == 1 else None
 
 
 def read_timepoints(column: Mapping[K, str]) -> dict[K, Timepoint]:
@@ -70,18 +75,32 @@ def read_timepoints(column: Mapping[K, str]) -> dict[K, Timepoint]:
         orders = date_orders(texts)
     except UsageError:  # each date may still be spelt as its match is
         orders = list(DateOrder)
-    read = {text: Timepoint(text.casefold(), _readings(text, orders)) for text in texts}
+    read = {text: _timepoint(text.casefold(), orders) for text in texts}
     return {key: read.get(text, Timepoint()) for key, text in column.items()}
 
 
-def _readings(text: str, orders: list[DateOrder]) -> frozenset[tuple[str, _Moment]]:
+def dates_as_days(dates: Mapping[K, Timepoint], days: Iterable[Timepoint]) -> Mapping[K, Timepoint]:
+    """DICOM gives days since the first scan. If those lie on the dates in just one way, the dates become days too."""
+    offsets, numbers = {time.day("day") for time in days}, {key: time.day("date") for key, time in dates.items()}
+    if len(offsets) < 2 or None in offsets:
+        return dates
+    known = {key: number for key, number in numbers.items() if number is not None}
+    starts = set.intersection(*({number - (offset or 0) for number in known.values()} for offset in offsets))
+    if len(starts) != 1:
+        return dates
+    return {**dates, **read_timepoints({key: f"day {number - min(starts):.0f}" for key, number in known.items()})}
+
+
+def _timepoint(text: str, orders: list[DateOrder]) -> Timepoint:
     moments = {_moment(text, order) for order in orders}
-    if days := [moment._replace(value=moment.value // _DAY_SECONDS) for moment in moments if moment.scale == "date"]:
-        return frozenset(("date", day) for day in days)
+    if dates := [moment._replace(value=moment.value // _DAY_SECONDS) for moment in moments if moment.scale == "date"]:
+        return Timepoint(text, "date", frozenset(dates))
     moment = moments.pop()
+    if moment.scale == "days" and _IN_DAYS.search(text):  # day 183 may be month 6, and day 0 need not be the baseline
+        return Timepoint(text, "day", frozenset([moment]))
     if moment.scale == "days" and not moment.value:
         moment = _Moment(_Phase.BASELINE)
-    return frozenset([("time" if moment.scale in ("", "days", "course") else moment.scale, moment)])
+    return Timepoint(text, "time" if moment.scale in ("", "days", "course") else moment.scale, frozenset([moment]))
 
 
 def order_timepoints(timepoints: Mapping[str, str], patients: Mapping[str, str]) -> dict[str, int]:

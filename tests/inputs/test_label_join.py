@@ -8,6 +8,7 @@ from tbdask.inputs.labels import read_labels
 PATIENTS = {"a": "P01", "b": "P01", "c": "P02", "d": "P03"}
 TIMES = {"a": "baseline", "b": "month 6", "c": "baseline", "d": "baseline"}
 DATES = {"a": "2024-01-02 09:30", "b": "2024-02-01", "c": "2024-03-25", "d": "2024-04-04"}
+DAYS = {"a": "day 0", "b": "day 30"}
 ALIASES = {"004711": "P01", "MRN-77/b": "P02", "Doe_Jane": "d"}
 PRIVATE = "4711", "mrn-77", "mrn 77", "doe", "roe"
 
@@ -47,6 +48,9 @@ def test_a_patients_row_applies_to_all_their_scans(read, heading):
         ("patient,y\nP,1\nQ,0\n", {"P": "P", "P_2": "P", "Q": "Q"}, {"P": 1, "P_2": 1, "Q": 0}),
         ("scan,y\nP,1\nQ,0\n", {"P": "P", "P_2": "P", "Q": "Q"}, {"P": 1, "Q": 0}),
         ("patient,Age,y\nP,31,1\nQ,30,0\n", {"30": "P", "31": "Q"}, {"30": 1, "31": 0}),
+        ("ID,patient,y\n1,Q,0\n2,P,1\n", {"1": "P", "2": "Q"}, {"1": 1, "2": 0}),
+        ("patient,y\nP,1\nQ,0\n", {"1": "P", "b": "Q"}, {"1": 1, "b": 0}),
+        ("patient,ID,y\nP,a,1\nQ,b,0\nR,x,1\nS,z,1\n", dict(zip("abcd", "PQRS", strict=True)), {"a": 1, "b": 0}),
         ("Nr,Fall,y\n1,2,1\n2,9,1\n3,1,0\n", {"a": "1", "b": "2", "c": "3"}, {"a": 0, "b": 1}),
         ("patient,y\n45/2,1\n1,1\n3,0\n", {"a": "1", "b": "2", "c": "3"}, {"a": 1, "c": 0}),
     ],
@@ -67,6 +71,8 @@ def test_another_column_can_group_patients(read):
         (DATES, "02.01.2024", "01.02.2024", "25.03.2024"),
         (DATES, "1/2/24", "2/1/24", "3/25/24"),
         ({"a": "01/02/2024", "b": "02/01/2024"}, "01/02/2024", "02/01/2024", "anything"),
+        (DAYS, "02.01.2024", "01.02.2024", "25.03.2024"),
+        ({"a": "day 14", "b": "day 28"}, "week 2", "D28", "week 2"),
         ({"a": "1", "b": "2", "c": "1"}, "1.0", "02", "2024-01-01"),
     ],
 )
@@ -92,6 +98,9 @@ def test_a_visit_without_a_scan_is_left_out(read):
         ("patient,visit,y\nP01,,1\nP02,baseline,0\n", TIMES, "not clear.*row 2"),
         ("patient,date,y\nP01,01/02/2024,1\nP01,02/01/2024,0\n", DATES, "not clear.*dates as 2024-01-31"),
         ("patient,date,y\nP01,2023-05-05,1\nP02,2023-06-06,0\n", DATES, "no row has the time point of a scan"),
+        ("patient,visit,y\nP01,baseline,1\nP01,month 1,0\n", DAYS, r"not clear.*b \(day 30\)"),
+        ("patient,date,y\nP01,2024-01-02,1\nP01,2024-02-02,0\n", DAYS, "not clear"),
+        ("patient,date,y\nP01,2024-01-02,1\nP01,2024-02-01,0\nP01,2024-03-02,0\n", DAYS, "not clear"),
         ("patient,y\nQ1,1\nQ2,0\n", {}, "no row names a scan or a patient.*Q1, Q2.*P01, P02"),
         ("P01,yes\nP02,no\nP03,yes\n", {}, "Add a header"),
     ],
@@ -144,6 +153,13 @@ def test_errors_give_rows_where_there_are_aliases(read, text, message):
     with pytest.raises(UsageError, match=message) as stop:
         read(text, aliases=ALIASES)
     assert_nothing_private(stop.value)
+
+
+def test_private_dates_are_dropped_where_no_patient_has_a_second_scan(read):
+    labels = read(
+        "patient,date,y\n1,2024-01-02,1\n2,2024-03-04,0\n", {"a": "P", "b": "Q"}, aliases={"1": "P", "2": "Q"}
+    )
+    assert (codes(labels), labels.timepoints) == ({"a": 1, "b": 0}, {})
 
 
 def test_a_column_of_names_is_not_quoted_as_free_text(read):
