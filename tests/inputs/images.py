@@ -64,3 +64,33 @@ def centre_mm(selected, affine):
 
 def dice(first, second):
     return 2 * (first & second).sum() / (first.sum() + second.sum())
+
+
+def small(voxels=None, orientation="LPS"):
+    """As `in_file_order`, at half the size: 51 × 33 pixels in 26 slices, 2.5 mm apart. By default, the marked CT."""
+    voxels = marked_hu() if voxels is None else voxels
+    turn = ornt_transform(axcodes2ornt("RAS"), axcodes2ornt(orientation))
+    image = nibabel.Nifti1Image(voxels[::2, ::2, ::2].T, chest().ct.grid.affine, dtype=voxels.dtype).as_reoriented(turn)
+    return np.array(image.dataobj), image.affine
+
+
+def assert_is_small(scan, *flags):
+    """The scan is the small chest, in value and in place, with just these flags."""
+    hu, affine = small(orientation="RAS")
+    np.testing.assert_array_equal(scan.ct.voxels, hu.T, strict=True)
+    np.testing.assert_allclose(scan.ct.grid.affine, affine, atol=0.01)
+    assert scan.flags == flags
+
+
+def assert_lesion_in_place(scan, hu, affine):
+    """The marked lesion is where `affine` puts it in `hu`, and that is in the patient's left half."""
+    found_mm = centre_mm(scan.ct.voxels.T > MARK_HU / 2, scan.ct.grid.affine)
+    np.testing.assert_allclose(found_mm, centre_mm(hu == MARK_HU, affine), atol=0.75)
+    assert found_mm[0] < centre_mm(hu > -400, affine)[0] - 3
+
+
+def stretched(affine, rng):
+    """With another spacing along each of the patient's axes, and another origin."""
+    affine = np.diag([*rng.uniform(0.6, 1.9, 3), 1]) @ affine
+    affine[:3, 3] += rng.uniform(-300, 300, 3)
+    return affine

@@ -53,12 +53,18 @@ def test_links_are_followed_once_and_keep_their_names():
     assert [scan.path.name for scan in find().scans] == ["a.nii", "b.nii", "c.nii"]
 
 
+def test_every_format_is_a_scan_and_its_voxels_file_is_not():
+    touch("s/a.nii", "s/b.nrrd", "s/c.nhdr", "s/c.raw.gz", "s/d.1.mha", "s/e.MHD", "s/e.zraw")
+    cohort = find()
+    assert ([scan.id for scan in cohort.scans], cohort.notes) == (["a", "b", "c", "d.1", "e"], ())
+
+
 def test_other_formats_are_noted():
-    touch("s/a.nii", "s/b.nrrd", *(f"s/series/{number}.dcm" for number in range(5)))
+    touch("s/a.nii", "s/b.hdr", *(f"s/packed/{number}.rar" for number in range(5)))
     (note,) = find().notes
-    assert note.endswith("b.nrrd, series/0.dcm, series/1.dcm, series/2.dcm, series/3.dcm and 1 more.")
-    with pytest.raises(UsageError, match=r"No scans found.*converted to NIfTI: 0\.dcm"):
-        find("s/series")
+    assert note.endswith("b.hdr, packed/0.rar, packed/1.rar, packed/2.rar, packed/3.rar and 1 more.")
+    with pytest.raises(UsageError, match=r"No scans found.*unpacked.*: 0\.rar"):
+        find("s/packed")
 
 
 @pytest.mark.parametrize(
@@ -89,7 +95,7 @@ def test_masks_match_by_name():
     ]
     assert cohort.notes == (
         "Masks that match no scan: ee.nii.",
-        "Scans without a mask, which will be segmented: e.nii.gz.",
+        "Scans without a mask, which will be segmented: e.",
     )
 
 

@@ -1,5 +1,4 @@
 import gzip
-import tracemalloc
 
 import nibabel
 import numpy as np
@@ -9,6 +8,7 @@ from scipy import ndimage
 
 from tbdask.errors import ScanError, UsageError
 from tbdask.inputs.scans import read_scan
+from tests.inputs.faults import assert_fails, flip_byte, peak_bytes
 from tests.inputs.images import MARK_HU, ORIENTATIONS, centre_mm, chest, in_file_order, marked_hu, rotation, save
 
 MIRROR = np.diag([-1.0, 1, 1, 1])
@@ -34,12 +34,6 @@ def assert_same(scan, *flags):
     np.testing.assert_allclose(scan.ct.grid.spacing_mm, chest().ct.grid.spacing_mm, rtol=1e-6)
     assert scan.ct.voxels.flags.c_contiguous
     assert scan.flags == flags
-
-
-def assert_fails(path, reason, **options):
-    with pytest.raises(ScanError, match=reason) as failure:
-        read_scan(path, **options)
-    assert str(path) in str(failure.value)
 
 
 @pytest.mark.parametrize(("seed", "orientation"), list(enumerate(ORIENTATIONS)))
@@ -216,6 +210,8 @@ NOT_CT = {
     "standardised": (lambda hu: (hu - hu.mean()) / hu.std(), "not Hounsfield"),
     "MR": (lambda hu: (hu > -400) * np.random.default_rng(0).gamma(4, 250, hu.shape), "not Hounsfield"),
     "constant": (lambda hu: np.full_like(hu, -1000), "all round to -1000"),
+    "unsigned, with another offset": (lambda hu: (hu + 2048).astype(np.uint16), "not Hounsfield"),
+    "unsigned, without air": (lambda hu: (hu.clip(-200) + 1024).astype(np.uint16), "not Hounsfield"),
     "intercept twice": (lambda hu: hu - 1024, "not Hounsfield"),
     "signed as unsigned": (lambda hu: hu.view(np.uint16), "not Hounsfield"),
     "wrong byte order": (lambda hu: hu.byteswap(), "not Hounsfield"),
@@ -246,10 +242,6 @@ DAMAGE = {
     "broken stream": (lambda data: flip_byte(gzip.compress(data, 1), 12), "damaged|not a NIfTI"),
     "too long": (lambda data: data * 2, "holds more"),
 }
-
-
-def flip_byte(data, at):
-    return data[:at] + bytes([data[at] ^ 0xFF]) + data[at + 1 :]
 
 
 @pytest.mark.parametrize(("damage", "reason"), DAMAGE.values(), ids=DAMAGE)
@@ -296,15 +288,6 @@ def test_random_damage_to_the_header_never_raises_anything_else(path, hu, affine
         except ScanError:
             failures += 1
     assert 15 < failures < 150
-
-
-def peak_bytes(action):
-    tracemalloc.start()
-    try:
-        action()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def test_doubles_are_never_held_whole(path, hu, affine):
