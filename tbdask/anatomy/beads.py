@@ -41,11 +41,10 @@ def add_beads(lungs: NDArray[np.uint8], ct: Volume[np.int16], half: Hemithorax) 
 def _peaks_beside_lung(lungs: NDArray[np.uint8], ct: Volume[np.int16], half: Hemithorax) -> Indices:
     """Dense voxels just outside the mask that outshine their neighbours in the slice."""
     near = (smooth(half.lung, 2) > _NEAR_LUNG) & (half.from_airways_mm > _HILUM_MM)
-    box = Resampler(near, half.grid, ct.grid).covering(Box.whole(near.shape))
-    dense = np.flatnonzero((ct.voxels[box.slices] > _DENSE_HU) & (lungs[box.slices] == 0))
-    places = np.column_stack(np.unravel_index(dense, box.shape)) + box.start
-    coarse = (places * ct.grid.spacing_mm + ct.grid.origin_mm - half.grid.origin_mm) / half.voxel_mm
-    places = places[_at(near, np.round(coarse).astype(int), np.zeros(3))]
+    resampler = Resampler(near, half.grid, ct.grid)
+    box = resampler.covering(Box.whole(near.shape))
+    dense = resampler.nearest(box) & (ct.voxels[box.slices] > _DENSE_HU) & (lungs[box.slices] == 0)
+    places = np.column_stack(np.unravel_index(np.flatnonzero(dense), box.shape)) + box.start
     cross_hu = _at(ct.voxels, places, _CROSS)
     # A sharp kernel's noise lifts single voxels of blood as high, but not their neighbours too.
     return np.asarray(places[(cross_hu.argmax(axis=-1) == 0) & (cross_hu.mean(axis=-1) > _DENSE_HU)])
