@@ -1,7 +1,6 @@
 """Find a cohort's scans and masks by their names, or from a manifest."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -9,9 +8,10 @@ from typing import TYPE_CHECKING
 
 from tbdask.errors import UsageError
 from tbdask.inputs.dicom.privacy import patients_and_timepoints
-from tbdask.inputs.dicom.search import DicomScan, is_dicom_key, search, told_apart
+from tbdask.inputs.dicom.search import DicomScan, disguised, is_dicom_key, search, told_apart
+from tbdask.inputs.dicom.series import Series
 from tbdask.inputs.dicom.studies import Index
-from tbdask.inputs.files import Listing, fold, is_image, is_sheet, list_images
+from tbdask.inputs.files import Listing, bare, fold, is_image, is_sheet, list_images
 from tbdask.inputs.ids import assign_ids, assign_wanted_ids
 from tbdask.inputs.images import Source
 from tbdask.inputs.matching import find_masks, masks_among, without
@@ -34,10 +34,15 @@ class ScanFiles:
     is_private: bool = False
 
     def redacted(self, message: str) -> str:
-        """Its mask may be named after the patient."""
-        if not (self.is_private and self.mask):
+        """Without the names of its files, if they may be the patient's."""
+        if not self.is_private:
             return message
-        return re.sub(rf"{re.escape(str(self.mask.parent))}[/\\].*?(?=: |$)", f"The mask of {self.id}", message)
+        for path, stand_in in ((self.path, self.id), (self.mask, f"The mask of {self.id}")):
+            if isinstance(path, Location):
+                message = message.replace(str(path), stand_in).replace(str(path.parent), "…")
+                if (stem := bare(path.name).name) not in self.id:  # of a data file beside the header
+                    message = message.replace(f"{stem}.", "….")
+        return f"{message} `tbdask check --manifest` shows where its files are."
 
 
 @dataclass(frozen=True)
@@ -71,7 +76,7 @@ class _Earlier:
             lambda name, scan: images[name].is_file() and self.holds(images[name], scan),
             {*taken, *self.reserved},
         )
-        wanted = {scan.key: scan.wanted_id for scan in dicom if scan.key not in given}
+        wanted = {scan.key: scan.name for scan in dicom if scan.key not in given}
         series = {name: scan for name, scan in known.items() if is_dicom_key(name)}
         taken |= {*ids.values(), *known.values(), *self.reserved}
         return {**given, **ids, **assign_wanted_ids(wanted, series, taken)}
@@ -106,6 +111,8 @@ def find_scans(
     spellings = [spelling for scan in dicom for spelling in scan.spellings]
     beside = masks_among(found.images, offered.images, spellings) if scans.is_dir() else set()
     images = {name: path for name, path in found.images.items() if name not in beside}
+    hidden = disguised(images, dicom)
+    dicom, images = [*dicom, *hidden.values()], {name: path for name, path in images.items() if name not in hidden}
     if not images and not dicom:
         advice = "give NIfTI, NRRD, MetaImage or DICOM files, or a manifest."
         raise UsageError(" ".join([f"No scans found in {scans}: {advice}", *notes.sentences]))
@@ -131,6 +138,9 @@ def _listed_scans(
     _check_ids(manifest, entries, {*earlier.known.values(), *earlier.reserved})
     images = {entry.name: entry.path for entry in entries if is_image(entry.name)}
     dicom = _listed_series(manifest, [entry for entry in entries if entry.name not in images], ignore, index)
+    hidden = disguised(images, dicom.values())
+    dicom |= {entry.row: hidden[entry.name] for entry in entries if entry.name in hidden}
+    images = {name: path for name, path in images.items() if name not in hidden}
     rows = {dicom[entry.row].key if entry.row in dicom else entry.name: entry for entry in entries}
     ids = earlier.ids(images, dicom.values(), {name: row.scan for name, row in rows.items() if row.scan})
     cohort = _assemble(images, list(dicom.values()), ids)
@@ -161,21 +171,31 @@ def _listed_series(
     scans, rows = {}, dict[tuple[str, str], int]()
     for entry in entries:
         scan = searches[entry.path].scan_named(entry.series)
-        if (row := rows.setdefault((scan.key, str(entry.path)), entry.row)) != entry.row:
-            raise UsageError(f"{manifest}: rows {row} and {entry.row} list the same series. Exclude one of them.")
+        if (
+            row := rows.setdefault((scan.key, str(isinstance(scan.source, Series) and scan.source.sample())), entry.row)
+        ) != entry.row:
+            raise UsageError(f"{manifest}: rows {row}, {entry.row} list the same series. Exclude one of them.")
         scans[entry.row] = scan
     return dict(zip(scans, told_apart(list(scans.values())), strict=True))
 
 
 def _assemble(images: Mapping[str, Location], dicom: Collection[DicomScan], ids: Mapping[str, str]) -> Cohort:
     scans = [ScanFiles(ids[name], name, path, None) for name, path in images.items()]
-    scans += [ScanFiles(ids[one.key], one.key, one.series, None, one.flags, one.is_private) for one in dicom]
+    scans += [
+        ScanFiles(ids[one.key], one.key, _source(one, ids[one.key]), None, one.flags, one.is_private) for one in dicom
+    ]
     identities = {ids[one.key]: one.identity for one in dicom if one.identity}
     patients, timepoints = patients_and_timepoints(identities)
     aliases = {spelling: ids[key] for spelling, key in _spellings(dicom).items()}
-    aliases |= {who.patient_id: patients[scan] for scan, who in identities.items() if who.names_a_patient}
+    known_as = {(who.patient_id, patients[scan]) for scan, who in identities.items() if who.patient_id}
+    uses = Counter(patient_id for patient_id, _ in known_as)
+    aliases |= {patient_id: patient for patient_id, patient in sorted(known_as) if uses[patient_id] == 1}
     cells = {ids[one.key]: one.cells for one in dicom}
     return Cohort(tuple(sorted(scans, key=lambda scan: scan.id)), (), "", patients, timepoints, aliases, cells)
+
+
+def _source(scan: DicomScan, scan_id: str) -> Source:
+    return replace(scan.source, name=scan_id) if isinstance(scan.source, Series) else scan.source
 
 
 def _spellings(dicom: Iterable[DicomScan]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from nibabel.orientations import aff2axcodes
 from tbdask.anatomy.grid import SourceGrid
 from tbdask.anatomy.placement import Affine, corners, upright_grid
 from tbdask.errors import ScanError, UsageError
-from tbdask.inputs.stored import MAX_VOXELS, StoredImage, times
+from tbdask.inputs.stored import LPS_TO_RAS, MAX_VOXELS, StoredImage, times
 
 MAX_EXTENT_MM = 2500
 MIN_SPACING_MM = 0.1
@@ -74,7 +74,7 @@ def _doubts(image: StoredImage) -> list[str]:
     if not differing and not np.allclose(_spacing_mm(affine), image.spacing_mm, rtol=0.01, atol=0):
         differing = ["stated spacing"]
     doubts = [f"{name} and {other} differ, {name} used" for other in differing]
-    if np.array_equal(affine, np.eye(4)):
+    if np.array_equal(affine, np.eye(4)) or np.array_equal(affine, LPS_TO_RAS):  # nibabel's, or ITK's
         doubts.append("identity affine: the true spacing and sides may be lost")
     return doubts
 

@@ -18,8 +18,7 @@ _EXPORT_AGAIN = "Export the CT again from DICOM, in Hounsfield units and without
 
 def read_hounsfield(image: StoredImage, source: SourceGrid) -> tuple[NDArray[np.int16], list[str]]:
     """HU in file order, from AIR_HU to TOP_HU with padding as air, and a flag for each doubt or repair."""
-    if image.dtype.itemsize == 1:
-        raise ScanError(f"{image.path}: 8-bit voxels are a picture or a mask, not a CT. {_EXPORT_AGAIN}")
+    refuse_pictures(image)
     voxels = image.read(np.int16, AIR_HU, TOP_HU + _LOST_INTERCEPT)
     sample = from_source_grid(voxels, source, survey_grid(upright_grid(source)), fill=AIR_HU)
     offset = _find_offset(image, sample)
@@ -29,6 +28,11 @@ def read_hounsfield(image: StoredImage, source: SourceGrid) -> tuple[NDArray[np.
         voxels -= offset
         flags.append(f"values read as HU + {offset}")
     return voxels, flags
+
+
+def refuse_pictures(image: StoredImage) -> None:
+    if image.dtype.itemsize == 1:
+        raise ScanError(f"{image.path}: 8-bit voxels are a picture or a mask, not a CT. {_EXPORT_AGAIN}")
 
 
 def _find_offset(image: StoredImage, sample: Volume[np.int16]) -> int:

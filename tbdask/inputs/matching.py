@@ -16,8 +16,9 @@ def find_masks(
     root: Location, masks: Mapping[str, Location], ids: Mapping[str, str], notes: Notes
 ) -> dict[str, Location]:
     """By id. `ids` are by the names that a scan goes by, which may be several."""
+    where = "--masks" if notes.are_private else root
     if not masks:
-        raise UsageError("No masks found in --masks: give NIfTI, NRRD or MetaImage files other than the scans.")
+        raise UsageError(f"No masks found in {where}: give NIfTI, NRRD or MetaImage files other than the scans.")
     scans = set(ids.values())
     if not root.is_dir():
         if len(scans) > 1:
@@ -26,7 +27,7 @@ def find_masks(
     matched = _match(ids, masks, notes)
     if not matched:
         raise UsageError(
-            f"No mask in --masks matches a scan. The masks are {notes.shown(masks)}; "
+            f"No mask in {where} matches a scan. The masks are {notes.shown(masks)}; "
             f"the scans are {notes.shown(ids)}. Name the mask of scan x as x, x_mask, x_lungs or x_seg."
         )
     by_scan: dict[str, str] = {}

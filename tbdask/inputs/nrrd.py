@@ -1,6 +1,8 @@
 """NRRD files, attached or detached. pynrrd decodes the header."""
 
 import io
+from collections.abc import Iterator
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -39,13 +41,16 @@ def _describe(path: Location, header: dict[str, Any], header_bytes: int) -> Stor
     # An axis of channels or layers may come first, and has no direction.
     directions = np.array(header.get("spacedirections", np.eye(len(sizes), 3)), np.float64)
     axes = sorted(range(len(sizes)), key=lambda axis: np.isnan(directions[axis]).all())
-    shape, dtype = one_volume(path, [sizes[axis] for axis in axes]), _dtype(header)
     encoding = _ENCODINGS.get(header["encoding"].lower())
     if not encoding or header.get("lineskip"):
         raise ScanError(f"{path}: its voxels are stored as text, or after lines of text. Save it as raw or gzip NRRD.")
+    # 3D Slicer gives overlapping segments a layer each.
+    layers = sizes[0] if axes[0] and ("Segment0_ID" in header or path.name.lower().endswith(".seg.nrrd")) else 1
+    shape, dtype = one_volume(path, [sizes[axis] for axis in axes[: 3 if layers > 1 else None]]), _dtype(header)
+    stored_shape = layers * shape[0], shape[1], shape[2]
     source, start = (data_file(path, header["datafile"]), 0) if "datafile" in header else (path, header_bytes)
     if (skip := header.get("byteskip", 0)) < 0:
-        start, skip = -prod(shape) * dtype.itemsize, 0
+        start, skip = -prod(stored_shape) * dtype.itemsize, 0
     mm_per_unit = _MM_PER_UNIT.get(header.get("spaceunits", ["mm"])[0], 1.0)
     steps_mm = directions[axes[:3], :3] * mm_per_unit
     spacing_mm = np.linalg.norm(steps_mm, axis=1) if "spacedirections" in header else np.abs(header["spacings"][:3])
@@ -55,9 +60,14 @@ def _describe(path: Location, header: dict[str, Any], header_bytes: int) -> Stor
         spacing_mm=tuple(spacing_mm.tolist()),
         affines=_affines(header, steps_mm, mm_per_unit) if min(shape) > 1 else {},
         dtype=dtype,
-        slabs=RawVoxels(source, encoding, shape, dtype, start, skip).slabs,
+        slabs=partial(_flattened, RawVoxels(source, encoding, stored_shape, dtype, start, skip), layers),
         data_file=source if "datafile" in header else None,
     )
+
+
+def _flattened(voxels: RawVoxels, layers: int) -> Iterator[NDArray[Any]]:
+    for slab in voxels.slabs():
+        yield slab.reshape(*slab.shape[:2], -1, layers).max(axis=3) if layers > 1 else slab
 
 
 def _dtype(header: dict[str, Any]) -> np.dtype[Any]:

@@ -109,7 +109,9 @@ def data_file(header: Location, name: str) -> Location:
             f"{header}: its voxels are in '{name}', which is not one file in or below the header's folder. "
             "Save the image as a single file."
         )
-    return header.parent / relative
+    if not (path := header.parent / relative).is_file():
+        raise ScanError(f"{header}: its voxels are in {relative}, which is not there. Copy that file too.")
+    return path
 
 
 def one_volume(path: Location, lengths: Sequence[int]) -> Shape:

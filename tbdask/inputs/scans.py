@@ -10,6 +10,7 @@ from tbdask.anatomy.placement import coincide, from_source_grid, upright_grid
 from tbdask.inputs.geometry import locate
 from tbdask.inputs.hounsfield import read_hounsfield
 from tbdask.inputs.images import Source, open_image
+from tbdask.inputs.stored import StoredImage
 
 THICK_SLICE_MM = 5
 
@@ -36,8 +37,8 @@ def read_scan(path: Source, *, orientation: str | None = None) -> Scan:
     hu, value_flags = read_hounsfield(image, source)
     grid = upright_grid(source)
     ct = from_source_grid(hu, source, grid, order=1, fill=AIR_HU)
-    flags = *image.flags, *geometry_flags, *value_flags, *grid_flags(source, grid)
-    return Scan(ct, source, _slice_mm(grid), flags, image.kernel, image.vendor)
+    flags = *image.flags, *geometry_flags, *value_flags, *grid_flags(image, source, grid)
+    return Scan(ct, source, image.slice_mm or _slice_mm(grid), flags, image.kernel, image.vendor)
 
 
 def _slice_mm(grid: Grid) -> float:
@@ -48,8 +49,8 @@ def _slice_mm(grid: Grid) -> float:
     return x_mm if isclose(z_mm, y_mm, rel_tol=1e-4) else z_mm
 
 
-def grid_flags(source: SourceGrid, grid: Grid) -> list[str]:
+def grid_flags(image: StoredImage, source: SourceGrid, grid: Grid) -> list[str]:
     flags = [] if coincide(source, grid) else ["oblique scan straightened"]
-    if (coarsest_mm := round(max(grid.spacing_mm), 2)) >= THICK_SLICE_MM:
+    if (coarsest_mm := round(max(*grid.spacing_mm, image.slice_mm or 0), 2)) >= THICK_SLICE_MM:
         flags.append(f"thick slices ({coarsest_mm:g} mm)")
     return flags

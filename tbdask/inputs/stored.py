@@ -34,6 +34,8 @@ class StoredImage:
     data_file: Location | None = None
     """Where the voxels are, if apart from the header."""
     flags: tuple[str, ...] = ()
+    slice_mm: float | None = None
+    """Between most of the slices, where they were interpolated onto a finer grid."""
     kernel: str = ""
     vendor: str = ""
 

@@ -9,6 +9,7 @@ from tbdask.anatomy.placement import upright_grid
 from tbdask.errors import ScanError
 from tbdask.inputs.cohort import ScanFiles
 from tbdask.inputs.geometry import locate
+from tbdask.inputs.hounsfield import refuse_pictures
 from tbdask.inputs.images import open_image
 from tbdask.inputs.masks import check_mask_header
 from tbdask.inputs.scans import grid_flags
@@ -38,11 +39,12 @@ def inspect_scans(scans: Sequence[ScanFiles], orientation: str | None) -> list[I
         try:
             image = open_image(files.path)
             source, flags = locate(image, orientation)
+            refuse_pictures(image)
             if files.mask:
                 check_mask_header(open_image(files.mask), source)
         except ScanError as fault:
             return Inspection(fault=files.redacted(str(fault)))
         grid = upright_grid(source)
-        return Inspection(grid, (*files.flags, *image.flags, *flags, *grid_flags(source, grid)))
+        return Inspection(grid, (*files.flags, *image.flags, *flags, *grid_flags(image, source, grid)))
 
     return concurrently(inspect, scans)

@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import IO
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZIP_LZMA, ZIP_STORED, BadZipFile, ZipFile
 
 from tbdask.errors import ScanError
-from tbdask.inputs.files import is_clutter, may_be_dicom
+from tbdask.inputs.files import is_clutter, is_image, may_be_dicom
 from tbdask.locations import Location, each, stamp, stamps_in
 
 MAX_ARCHIVED_FILES = 2_000_000
@@ -68,10 +68,13 @@ def archived_bundles(name: str, archive: Location) -> Iterator[Bundle]:
         )
     if any(member.flag_bits & 1 for member in members):
         raise ScanError("the archive has a password. Unpack it.")
+    if {member.compress_type for member in members} - {ZIP_STORED, ZIP_DEFLATED, ZIP_BZIP2, ZIP_LZMA}:
+        raise ScanError("the archive is compressed in a way that is not read, such as Deflate64. Unpack it.")
     folders = defaultdict(list)
     for member in members:
         parts = member.filename.replace("\\", "/").split("/")
-        if may_be_dicom(parts[-1]) and not any(is_clutter(part) for part in parts if part != "."):
+        is_of_interest = may_be_dicom(parts[-1]) or is_image(parts[-1]) or parts[-1].lower().endswith(".zip")
+        if is_of_interest and not any(is_clutter(part) for part in parts if part != "."):
             folders[posixpath.join(name[: -len(".zip")], *filter(None, parts[:-1]))].append(member.filename)
     for folder, names in sorted(folders.items()):
         yield Bundle(archive, folder, tuple(sorted(names)), f"{version} {digest(*names)}", is_archived=True)

@@ -1,4 +1,4 @@
-"""One series as an image. Messages call it by its label, as its folder may bear the patient's name."""
+"""One series as an image. Messages call it by its id, as its folder may bear the patient's name."""
 
 import functools
 import hashlib
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
 from pydicom.pixels.utils import pixel_array
+from pydicom.uid import JPEG2000, JPEG2000Lossless
 
 from tbdask.anatomy.grid import AIR_HU
 from tbdask.errors import ScanError, TbdaskError
@@ -32,6 +33,7 @@ class Slices(NamedTuple):
     bundles: tuple[Bundle, ...]
     frames: NDArray[np.int32]  # rows of a bundle, a file in it, and a frame in that
     positions: NDArray[np.float64]
+    thickness_mm: NDArray[np.float64]
 
     def levels(self) -> Levels:
         return Levels.of(self.positions @ self.layout.normal)
@@ -47,11 +49,11 @@ class Slices(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    label: str
+    name: str
     found: Slices | str  # or else why there is none
 
     def __str__(self) -> str:
-        return self.label
+        return self.name if isinstance(self.found, str) else f"{self.name}, DICOM {self.found}"
 
     @property
     def slices(self) -> Slices:
@@ -79,18 +81,21 @@ class Series:
         if layout.modality not in ("CT", ""):
             raise ScanError(f"{self}: its modality is {layout.modality}, not CT. Give a chest CT.")
         try:
-            indices, flags = even_grid(levels.heights_mm)
+            indices, flags = even_grid(
+                levels.heights_mm, self.slices.thickness_mm[[level[0] for level in levels.slices]]
+            )
         except ScanError as fault:
             raise ScanError(f"{self}: {fault}") from None
         affine = self._affine(levels, len(indices))
         return StoredImage(
-            path=self.label,
+            path=str(self),
             shape=(layout.columns, layout.rows, len(indices)),
             spacing_mm=tuple(np.linalg.norm(affine[:3, :3], axis=0).tolist()),
             affines={"position": LPS_TO_RAS @ affine},
             dtype=np.dtype(np.uint8 if layout.bits <= 8 else np.int16),
             slabs=functools.partial(self._slabs, levels, indices),
             flags=(*flags, *(["repeated slices left out"] if len(levels.slices) < len(self.slices.frames) else [])),
+            slice_mm=levels.usual_step_mm if flags else None,
             kernel=traits.kernel,
             vendor=traits.vendor,
         )
@@ -143,9 +148,21 @@ class Series:
             raise ScanError(f"{self}: {what} cannot be read ({cause}). Copy or export the series again.") from None
 
 
+def _stored(dataset: Dataset, frame: int) -> NDArray[Any]:
+    syntax, frames = dataset.file_meta.TransferSyntaxUID, frame_count(dataset)
+    row_bytes = dataset.Columns * dataset.BitsAllocated // 8
+    if not syntax.is_compressed and len(dataset.PixelData) >= (frames * dataset.Rows) * row_bytes + min(
+        row_bytes, 2 * dataset.Rows
+    ):
+        raise ValueError("more pixels than the header claims, which pydicom would read askew")
+    # GDCM ends the process on some damaged JPEG 2000 files.
+    plugin = "pillow" if syntax in (JPEG2000, JPEG2000Lossless) else ""
+    return pixel_array(dataset, index=frame if frames > 1 else None, decoding_plugin=plugin)
+
+
 def _hounsfield(dataset: Dataset, frame: int) -> NDArray[np.float32]:
     """With padding as air, before anything is interpolated."""
-    stored = pixel_array(dataset, index=frame if frame_count(dataset) > 1 else None)
+    stored = _stored(dataset, frame)
     scaling = of_frame(dataset, frame, "PixelValueTransformationSequence")
     hu: NDArray[np.float32] = stored.astype(np.float32) * np.float32(scaling.get("RescaleSlope") or 1)
     hu += np.float32(scaling.get("RescaleIntercept") or 0)

@@ -32,16 +32,24 @@ class Levels(NamedTuple):
 
     @property
     def usual_step_mm(self) -> float:
-        return float(np.median(np.diff(self.heights_mm)))
+        """Over most of the length."""
+        steps_mm = np.diff(self.heights_mm)
+        return float(np.quantile(steps_mm, 0.5, weights=steps_mm, method="inverted_cdf"))
 
 
-def even_grid(heights_mm: NDArray[np.float64]) -> tuple[NDArray[np.float64], list[str]]:
+def even_grid(
+    heights_mm: NDArray[np.float64], thickness_mm: NDArray[np.float64]
+) -> tuple[NDArray[np.float64], list[str]]:
     """Each slice of the grid as a fractional index into the levels, and a flag for each repair; or ScanError."""
     count, steps_mm = len(heights_mm), np.diff(heights_mm)
     drift_mm = np.abs(heights_mm - np.linspace(heights_mm[0], heights_mm[-1], count)).max()
     if drift_mm <= max(_ROUNDING_MM, _ROUNDING_SLICES * steps_mm.mean()):
         return np.arange(count, dtype=np.float64), []
-    usual_mm = _steps_beside(steps_mm)
+    covered_mm = np.maximum(thickness_mm[1:], thickness_mm[:-1])
+    usual_mm = np.maximum(_steps_beside(steps_mm), covered_mm)
+    # Thin slices far apart, in a series that is otherwise fine, are several gaps in a row.
+    fine_mm = np.maximum(np.quantile(steps_mm, 0.1), covered_mm)
+    usual_mm = np.where((covered_mm > 0) & (usual_mm > fine_mm + MAX_MISSING_MM), fine_mm, usual_mm)
     is_gap = steps_mm > _GAP * usual_mm
     missing_mm = (steps_mm - usual_mm) * is_gap
     if (too_wide := missing_mm > np.maximum(MAX_MISSING_MM, usual_mm) + 2 * _ROUNDING_MM).any():

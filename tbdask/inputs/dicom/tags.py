@@ -21,6 +21,8 @@ def read_file(bundle: Bundle, file: int, *, pixels: bool = False) -> Dataset | N
     """None if it is not DICOM. A damaged file raises whatever pydicom runs into."""
     with bundle.open(file) as stream:
         start = stream.read(_PREAMBLE_BYTES + len(_MAGIC))
+        if not start:
+            raise EOFError  # as an interrupted copy leaves it
         if start[_PREAMBLE_BYTES:] != _MAGIC and not start.startswith(_FIRST_GROUPS):
             return None
         stream.seek(0)
