@@ -42,6 +42,14 @@ def leaks(text):
     return [credential for credential in (KEY_ID, SECRET) if credential in text]
 
 
+def upload_again(file):
+    """In parts, which gives the same bytes another ETag."""
+    where = {"Bucket": file.bucket, "Key": file.key}
+    tag = file.client.head_object(**where)["ETag"]
+    file.client.upload_fileobj(io.BytesIO(file.read()), **where, Config=TransferConfig(multipart_threshold=1))
+    assert file.client.head_object(**where)["ETag"] != tag
+
+
 def test_a_tls_cluster_on_s3_gives_the_results_of_a_local_run(on_s3, reference):
     out, _ = on_s3
     assert {"measurements.csv", "predictions.csv", "metrics.csv"} < tables(out).keys()
@@ -121,8 +129,7 @@ def test_only_what_changed_on_s3_is_redone(run, s3, cohort, trio, trio_reference
     before = records(out)
     run(out, cohort=given).finish()
 
-    again = given / "scans/s0.nii.gz"  # in parts, which gives the same bytes another ETag
-    s3.client.upload_fileobj(io.BytesIO(again.read()), again.bucket, again.key, Config=TransferConfig(1))
+    upload_again(given / "scans/s0.nii.gz")
     for kind in ("scans", "masks"):
         (given / kind / "s1.nii.gz").write((cohort / kind / "s4.nii.gz").read())
         (given / kind / "s2.nii.gz").delete()
