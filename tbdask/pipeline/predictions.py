@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import pandas as pd
-from distributed import Client
 
 from tbdask.errors import TrainingRefusedError, UsageError, some
 from tbdask.inputs.label_sides import sided_labels, swap_sides
 from tbdask.inputs.labels import Labels
 from tbdask.job import FEATURE_SETTINGS, MODEL_FEATURES, GraphSettings, Job
 from tbdask.models.patients import join_copies
+from tbdask.pipeline.fitness import require
 from tbdask.pipeline.side_check import judge_sides
 from tbdask.pipeline.status import metric_lines
+from tbdask.pipeline.tasks import Submitter
 from tbdask.pipeline.training import train
 from tbdask.store.folder import OutputFolder
 from tbdask.store.model import Provenance, SavedModel, save_model
@@ -46,10 +48,10 @@ def adopt_settings(job: Job, saved: SavedModel, folder: OutputFolder) -> Job:
     return job.model_copy(update={"graph": trained})
 
 
-def train_on(labels: Labels, client: Callable[[], Client], folder: OutputFolder, job: Job) -> tuple[str, ...]:
+def train_on(labels: Labels, submitter: Callable[[], Submitter], folder: OutputFolder, job: Job) -> tuple[str, ...]:
     """Train, evaluate and store, unless that has been done with these features and labels. Returns notes."""
     labels, notes = _with_sides_settled(labels, folder, job)
-    return *notes, *_train_if_new(labels, client, folder, job)
+    return *notes, *_train_if_new(labels, submitter, folder, job)
 
 
 def _with_sides_settled(labels: Labels, folder: OutputFolder, job: Job) -> tuple[Labels, list[str]]:
@@ -84,7 +86,9 @@ def _earlier_model(folder: OutputFolder) -> str:
     return f" {folder.model} is from an earlier run." if folder.has_model() else ""
 
 
-def _train_if_new(labels: Labels, client: Callable[[], Client], folder: OutputFolder, job: Job) -> tuple[str, ...]:
+def _train_if_new(
+    labels: Labels, submitter: Callable[[], Submitter], folder: OutputFolder, job: Job
+) -> tuple[str, ...]:
     graph_keys = folder.graph_keys()
     classes = {label: list(column.cat.categories) for label, column in labels.targets.items()}
     patients = {scan: member.patient for scan, member in folder.members().items() if scan in graph_keys}
@@ -94,7 +98,10 @@ def _train_if_new(labels: Labels, client: Callable[[], Client], folder: OutputFo
         return *earlier.notes, *metric_lines(folder)
     origins = _origins(folder)
     labels, notes = _with_groups_joined(labels, pd.Series(patients), origins.image_hash)
-    training = train(client(), Results(folder).descriptors, labels, models=job.models, folds=job.folds, seed=job.seed)
+    client, needs, descriptors = submitter().client, submitter().needs, Results(folder).descriptors
+    vet = partial(require, needs)
+    training = train(client, descriptors, labels, models=job.models, folds=job.folds, seed=job.seed, vet=vet)
+    needs.claim.confirm()
     notes += training.notes
     folder.forget_predictions()
     if not training.model.classifiers:

@@ -76,7 +76,7 @@ def _bring_up_to_date(
             Update(submitter(), Pages(folder), ended).run(sound)
     if (plan.labels or plan.saved) and folder.graph_keys():
         try:
-            _predict(plan, lambda: submitter().client, folder, reporter)
+            _predict(plan, submitter, folder, reporter)
         except TrainingRefusedError:
             write_reports(Pages(folder).all_outdated(), submitter, reporter)  # the user needs them to decide
             raise
@@ -127,12 +127,12 @@ def _lost_masks(folder: OutputFolder, scans: Sequence[Work]) -> Iterator[str]:
         yield f"These scans had a mask in the last run and have none now, so they will be segmented: {some(lost)}."
 
 
-def _predict(plan: Plan, cluster: Callable[[], Client], folder: OutputFolder, reporter: Reporter) -> None:
+def _predict(plan: Plan, submitter: Callable[[], Submitter], folder: OutputFolder, reporter: Reporter) -> None:
     from tbdask.pipeline.predictions import predict_with, train_on
 
     if plan.labels:
         reporter.say(f"Training and cross-validating {', '.join(plan.job.models)}.")
-        reporter.say(*train_on(plan.labels, cluster, folder, plan.job))
+        reporter.say(*train_on(plan.labels, submitter, folder, plan.job))
     if plan.saved:
         reporter.say(*predict_with(plan.saved, folder))
 

@@ -1,6 +1,6 @@
 """Nested cross-validation and the final fits, as tasks on the cluster."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -74,11 +74,18 @@ class _Fit(NamedTuple):
 
 
 def train(
-    client: Client, features: dd.DataFrame, labels: Labels, *, models: Sequence[str], folds: int, seed: int
+    client: Client,
+    features: dd.DataFrame,
+    labels: Labels,
+    *,
+    models: Sequence[str],
+    folds: int,
+    seed: int,
+    vet: Callable[[], None] | None = None,
 ) -> Training:
     """Fit and evaluate `models` on `features`: the column `scan`, then numbers.
 
-    Every scan is predicted, and never by a classifier that saw its patient.
+    Every scan is predicted, and never by a classifier that saw its patient. A worker calls `vet` before it fits.
     """
     if not models or not set(models) <= ESTIMATORS.keys():
         raise UsageError(f"--models is '{','.join(models)}'. Choose from: {', '.join(ESTIMATORS)}.")
@@ -91,7 +98,7 @@ def train(
     plans = {label: plan for label, plan in every_plan.items() if plan.feasible}
 
     tasks = {
-        (name, label): _submit(client, table, name, plan, seed) for name in models for label, plan in plans.items()
+        (name, label): _submit(client, table, name, plan, seed, vet) for name in models for label, plan in plans.items()
     }
     fits = {(name, label): _pool(plans[label], client.gather(futures)) for (name, label), futures in tasks.items()}
 
@@ -112,12 +119,18 @@ def _by_scan(features: pd.DataFrame) -> pd.DataFrame:
     return features.set_index("scan").sort_index()
 
 
-def _submit(client: Client, table: Future[pd.DataFrame], model: str, plan: _Plan, seed: int) -> list[Future[_Fit]]:
-    return [client.submit(_fit_fold, table, model, plan, fold, seed, pure=False) for fold in plan.rounds]
+def _submit(
+    client: Client, table: Future[pd.DataFrame], model: str, plan: _Plan, seed: int, vet: Callable[[], None] | None
+) -> list[Future[_Fit]]:
+    return [client.submit(_fit_fold, table, model, plan, fold, seed, vet, pure=False) for fold in plan.rounds]
 
 
-def _fit_fold(table: pd.DataFrame, model: str, plan: _Plan, fold: int, seed: int) -> _Fit:
+def _fit_fold(
+    table: pd.DataFrame, model: str, plan: _Plan, fold: int, seed: int, vet: Callable[[], None] | None
+) -> _Fit:
     """Fit without one fold, and predict that fold."""
+    if vet:
+        vet()
     values, rows = table.to_numpy(np.float64), plan.training_rows(fold)
     estimator = ESTIMATORS[model](random_state=seed).fit(values[rows], plan.classes[rows], plan.patients[rows])
     classifier = Classifier(plan.class_names, estimator)
