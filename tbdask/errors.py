@@ -27,6 +27,10 @@ class OutageError(TbdaskError):
     """The storage or the cluster is of no use for now. No scan is to blame."""
 
 
+class S3OutageError(OutageError):
+    """Any further request would only be waited for in vain."""
+
+
 class StoppedError(TbdaskError):
     """A run ended early. What it finished is kept, and the same command goes on from there."""
 

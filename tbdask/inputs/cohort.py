@@ -1,12 +1,12 @@
 """Find a cohort's scans and masks by their names, or from a manifest."""
 
 import os
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from tbdask.errors import UsageError
+from tbdask.inputs.dicom.aliases import aliases, folder_names
 from tbdask.inputs.dicom.privacy import patients_and_timepoints
 from tbdask.inputs.dicom.search import DicomScan, disguised, is_dicom_key, search, told_apart
 from tbdask.inputs.dicom.series import Series
@@ -170,7 +170,7 @@ def _listed_series(
     searches = search(dict(zip(roots, listings, strict=True)), index)
     scans, rows = {}, dict[tuple[str, str], int]()
     for entry in entries:
-        scan = searches[entry.path].scan_named(entry.series)
+        scan = searches[entry.path].scan_named(entry.series, entry.row)
         if (
             row := rows.setdefault((scan.key, str(isinstance(scan.source, Series) and scan.source.sample())), entry.row)
         ) != entry.row:
@@ -179,30 +179,25 @@ def _listed_series(
     return dict(zip(scans, told_apart(list(scans.values())), strict=True))
 
 
-def _assemble(images: Mapping[str, Location], dicom: Collection[DicomScan], ids: Mapping[str, str]) -> Cohort:
+def _assemble(images: Mapping[str, Location], dicom: Iterable[DicomScan], ids: Mapping[str, str]) -> Cohort:
+    by_id = {ids[one.key]: one for one in dicom}
     scans = [ScanFiles(ids[name], name, path, None) for name, path in images.items()]
     scans += [
-        ScanFiles(ids[one.key], one.key, _source(one, ids[one.key]), None, one.flags, one.is_private) for one in dicom
+        ScanFiles(scan, one.key, _source(one, scan), None, one.flags, one.is_private) for scan, one in by_id.items()
     ]
-    identities = {ids[one.key]: one.identity for one in dicom if one.identity}
-    patients, timepoints = patients_and_timepoints(identities)
-    aliases = {spelling: ids[key] for spelling, key in _spellings(dicom).items()}
-    known_as = {(who.patient_id, patients[scan]) for scan, who in identities.items() if who.patient_id}
-    uses = Counter(patient_id for patient_id, _ in known_as)
-    aliases |= {patient_id: patient for patient_id, patient in sorted(known_as) if uses[patient_id] == 1}
-    cells = {ids[one.key]: one.cells for one in dicom}
-    return Cohort(tuple(sorted(scans, key=lambda scan: scan.id)), (), "", patients, timepoints, aliases, cells)
+    patients, timepoints = patients_and_timepoints({scan: one.identity for scan, one in by_id.items() if one.identity})
+    return Cohort(
+        scans=tuple(sorted(scans, key=lambda scan: scan.id)),
+        notes=(),
+        patients=patients,
+        timepoints=timepoints,
+        aliases=aliases(by_id, patients),
+        cells={scan: one.cells for scan, one in by_id.items()},
+    )
 
 
 def _source(scan: DicomScan, scan_id: str) -> Source:
     return replace(scan.source, name=scan_id) if isinstance(scan.source, Series) else scan.source
-
-
-def _spellings(dicom: Iterable[DicomScan]) -> dict[str, str]:
-    """The names of folders that hold just one scan, with its key."""
-    pairs = [(spelling, scan.key) for scan in dicom for spelling in scan.spellings]
-    uses = Counter(fold(spelling) for spelling, _ in pairs)
-    return {spelling: key for spelling, key in pairs if uses[fold(spelling)] == 1}
 
 
 def _with_masks(
@@ -211,7 +206,7 @@ def _with_masks(
     """An image's mask is named after its file, and a series' after its id or its folder."""
     wanting = {scan.name: scan.id for scan in cohort.scans if not scan.mask}
     names = {scan if is_dicom_key(name) else name: scan for name, scan in wanting.items()}
-    names |= {spelling: wanting[key] for spelling, key in _spellings(dicom).items() if key in wanting}
+    names |= folder_names({wanting[one.key]: one for one in dicom if one.key in wanting})
     found = find_masks(root, masks, names, notes)
     return replace(cohort, scans=tuple(replace(scan, mask=found.get(scan.id, scan.mask)) for scan in cohort.scans))
 

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from tbdask.errors import OutageError, UsageError
+from tbdask.errors import S3OutageError, UsageError
 
 if TYPE_CHECKING:
     from obstore.store import RetryConfig, S3Credential, S3Store
@@ -65,7 +65,7 @@ def requesting(path: "S3Path") -> Iterator["S3Store"]:
         ):
             refusal = f"{_server()} refuses these S3 credentials ({code or 'AccessDenied'})"
             raise PermissionError(errno.EACCES, refusal, str(path)) from None
-        raise OutageError(
+        raise S3OutageError(
             f"S3 at {_server()} {f'answers {code}' if code else 'gives no usable answer'} for s3://{path.bucket}. "
             "Check the server, the network, AWS_ENDPOINT_URL and AWS_REGION."
         ) from None

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from pydantic import JsonValue
+
 from tbdask.errors import UsageError
 from tbdask.inputs.cohort import Cohort, find_scans
 from tbdask.inputs.geometry import parse_orientation
@@ -33,6 +35,11 @@ class Plan:
     """If they differ from those that are stored."""
     labels: "Labels | None"
     saved: "SavedModel | None"
+
+    def settings(self) -> dict[str, JsonValue]:
+        """For the record. The path of a private scan's mask may bear the patient's name."""
+        is_private = any(work.files.is_private and work.files.mask for work in self.scans)
+        return self.job.model_dump(mode="json") | ({"masks": "(withheld)"} if is_private and self.job.masks else {})
 
 
 def make_plan(scans: Location, folder: OutputFolder, job: Job, reporter: Reporter, *, prune: bool) -> Plan:

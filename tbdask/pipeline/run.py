@@ -6,7 +6,16 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from distributed import Client
 
-from tbdask.errors import OutageError, StoppedError, TbdaskError, TrainingRefusedError, UsageError, explained, some
+from tbdask.errors import (
+    OutageError,
+    S3OutageError,
+    StoppedError,
+    TbdaskError,
+    TrainingRefusedError,
+    UsageError,
+    explained,
+    some,
+)
 from tbdask.job import Job
 from tbdask.locations import Location, each
 from tbdask.pipeline.cluster import as_outage, local_cluster, remote_cluster
@@ -62,7 +71,7 @@ def run_job(
 def _bring_up_to_date(
     folder: OutputFolder, plan: Plan, submitter: Callable[[], Submitter], reporter: Reporter, *, prune: bool
 ) -> None:
-    folder.describe(plan.job.model_dump(mode="json"))
+    folder.describe(plan.settings())
     if plan.dicom:
         folder.write_dicom_folders(plan.dicom)
     stale = _withdraw_stale(folder, plan.scans)
@@ -90,10 +99,11 @@ def _stopping_cleanly(folder: OutputFolder, needs: Needs, reporter: Reporter) ->
         with as_outage():
             yield
     except BaseException as stop:
-        with suppress(OSError, TbdaskError):
-            needs.claim.confirm()
-            Pages(folder).all_outdated()  # deletes the reports that there was no time to write again
-            _write_views(folder)
+        if not isinstance(stop, S3OutageError):
+            with suppress(OSError, TbdaskError):
+                needs.claim.confirm()
+                Pages(folder).all_outdated()  # deletes the reports that there was no time to write again
+                _write_views(folder)
         if isinstance(stop, KeyboardInterrupt):
             reporter.say(f"Interrupted. {_GO_ON}")
         elif isinstance(stop, OSError | TbdaskError) and not isinstance(stop, TrainingRefusedError):

@@ -27,7 +27,7 @@ from tbdask.store.files import read_json, write_json
 
 CLAIMS = ".claims"
 
-_PULSE_S, _SILENCE_S, _GLANCE_S = 2.0, 20.0, 0.25
+_PULSE_S, _SILENCE_S, _GLANCE_S, _FAREWELL_S = 2.0, 20.0, 0.25, 5.0
 
 
 class _Holder(BaseModel, frozen=True):
@@ -75,12 +75,14 @@ class Claim:
             return self._file("pulse").read_bytes()
         return None
 
-    def _keep_pulse(self, ended: threading.Event) -> None:
+    def _keep_until(self, ended: threading.Event) -> None:
         for beat in count():
             if ended.wait(_PULSE_S):
-                return
+                break
             with suppress(OSError, TbdaskError):  # The run meets the same fault, and reports it.
                 put(self._file("pulse"), str(beat).encode())
+        with suppress(OSError, TbdaskError):
+            self._delete()
 
     def _delete(self) -> None:
         self._file("json").unlink(missing_ok=True)
@@ -91,9 +93,9 @@ class Claim:
 def claimed(root: Location, say: Callable[[str], None] = lambda _: None) -> Iterator[Claim]:
     """Raises UsageError if a run that is alive holds the folder."""
     claim, ended = Claim(root, secrets.token_hex(8)), threading.Event()
-    pulse = threading.Thread(target=claim._keep_pulse, args=(ended,), daemon=True)
+    keeper = threading.Thread(target=claim._keep_until, args=(ended,), daemon=True)
     is_new = isinstance(root, Path) and not root.exists()
-    pulse.start()
+    keeper.start()
     try:
         after_a_death = _acquire(claim, say)
         if after_a_death and isinstance(root, Path):
@@ -102,9 +104,8 @@ def claimed(root: Location, say: Callable[[str], None] = lambda _: None) -> Iter
         yield claim
     finally:
         ended.set()
-        with suppress(OSError, TbdaskError):  # A claim that stays behind falls silent.
-            pulse.join(_PULSE_S)
-            claim._delete()
+        keeper.join(_FAREWELL_S)  # A claim that stays behind falls silent.
+        with suppress(OSError):
             if isinstance(root, Path):
                 (root / CLAIMS).rmdir()
                 if is_new:

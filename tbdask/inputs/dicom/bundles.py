@@ -70,12 +70,14 @@ def archived_bundles(name: str, archive: Location) -> Iterator[Bundle]:
         raise ScanError("the archive has a password. Unpack it.")
     if {member.compress_type for member in members} - {ZIP_STORED, ZIP_DEFLATED, ZIP_BZIP2, ZIP_LZMA}:
         raise ScanError("the archive is compressed in a way that is not read, such as Deflate64. Unpack it.")
-    folders = defaultdict(list)
+    folders, outer = defaultdict(list), name[: -len(".zip")]
     for member in members:
         parts = member.filename.replace("\\", "/").split("/")
         is_of_interest = may_be_dicom(parts[-1]) or is_image(parts[-1]) or parts[-1].lower().endswith(".zip")
         if is_of_interest and not any(is_clutter(part) for part in parts if part != "."):
-            folders[posixpath.join(name[: -len(".zip")], *filter(None, parts[:-1]))].append(member.filename)
+            inner = [part for part in parts[:-1] if part]
+            repeats_its_name = inner[:1] == [posixpath.basename(outer)]  # as when a folder is zipped
+            folders[posixpath.join(outer, *inner[repeats_its_name:])].append(member.filename)
     for folder, names in sorted(folders.items()):
         yield Bundle(archive, folder, tuple(sorted(names)), f"{version} {digest(*names)}", is_archived=True)
 

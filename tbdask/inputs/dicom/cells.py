@@ -23,7 +23,7 @@ def _cells(study: Study, studies_below: Mapping[Location, int]) -> dict[str, obj
         is_plain = studies_below[path] == 1 and number is not None and numbers.count(number) == 1
         return str(number) if is_plain else one.identity.series_uid
 
-    choices = (f"{name(one)}: {one.identity.description}, {one.slices}" for one in study.series)
+    choices = (f"{name(one)}: {one.slices} {one.identity.description}".strip() for one in study.series)
     return {"path": path, "series": name(study.series[0]), "choices": "; ".join(choices)}
 
 

@@ -53,7 +53,7 @@ class Search:
         scans += [self._wreck(bundle, kinds) for bundle, kinds in self.found.wrecks.items()]
         return told_apart([*scans, *(_failing(archive, fault) for archive, fault in self.refused.items())])
 
-    def scan_named(self, series: str) -> DicomScan:
+    def scan_named(self, series: str, row: int) -> DicomScan:
         """The one scan that a manifest's row means."""
         studies = self.found.studies
         if series:
@@ -71,8 +71,9 @@ class Search:
         elif self.found.wrecks:
             fault = _no_volume(self.found.left_out)
         else:
-            fault = next(iter(self.refused.values()), "its path holds no DICOM series. Correct the manifest.")
-        return _failing(self.root, fault, series)
+            lack = "holds no DICOM series" if self.root.exists() else "does not exist"
+            fault = next(iter(self.refused.values()), f"its path {lack}. Correct the manifest.")
+        return _failing(self.root, f"row {row} of the manifest: {fault}", series)
 
     def notes(self) -> list[str]:
         notes = [f"Left out of the DICOM files: {_counted(self.found.left_out)}."] if self.found.left_out else []
