@@ -98,6 +98,13 @@ def test_every_problem_is_listed_with_its_fix(check, scans):
         assert re.search(problem, out)
 
 
+def test_a_pseudonym_that_fails_says_where_its_key_is(check, scans):
+    (scans / "Placeholderson.zip").write_bytes(b"PK")
+    status, out, _ = check(scans)
+    assert (status, leaks(out)) == (1, [])
+    assert re.search(r"ct-\w+.*not a whole zip.*--manifest", out)
+
+
 def test_doubts_are_shown_and_fail_nothing(check, scans):
     hu, affine = small()
     save(scans / "thick.nii", hu, affine * [1, 1, 3, 1])

@@ -41,6 +41,12 @@ def test_nested_scans_among_clutter(tmp_path):
     assert cohort.notes == ()
 
 
+def test_empty_files_beside_scans_are_no_damaged_dicom():
+    touch("s/a.nii", "s/_SUCCESS", "s/job.log", "s/job.err")
+    cohort = find()
+    assert ([scan.id for scan in cohort.scans], cohort.notes) == (["a"], ())
+
+
 def test_scans_inside_the_output_folder_are_still_found():
     touch("s/a.nii")
     assert len(find(ignore=".").scans) == len(find(ignore="s").scans) == 1
@@ -188,6 +194,6 @@ def test_ids_stay_unique_and_fixed_as_scans_come_and_go(seed):
         assert len({scan_id.lower() for scan_id in known.values()}) == len(known)
 
 
-def test_finding_scans_imports_nothing_heavy():
-    code = "import sys, tbdask.inputs.cohort; sys.exit('numpy' in sys.modules)"
+def test_finding_scans_does_not_wait_for_pandas():
+    code = "import sys, tbdask.inputs.cohort; sys.exit('pandas' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

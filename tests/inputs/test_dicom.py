@@ -108,6 +108,13 @@ def test_position_alone_orders_and_spaces_the_slices(folder):
     assert_is_small(read(write(folder, series(**misleading)[::-1])))
 
 
+def test_a_thickness_that_is_no_number_does_no_harm(copy):
+    for path in copy.iterdir():
+        path.write_bytes(path.read_bytes().replace(b"DS\x06\x002.500", b"DS\x06\x002,500"))
+    assert b"2,500" in path.read_bytes()
+    assert_is_small(read(copy))
+
+
 ENCODINGS = {
     "implicit VR": {"syntax": uid.ImplicitVRLittleEndian},
     "no preamble or file header": {"syntax": None},
@@ -361,6 +368,7 @@ def test_a_truncated_slice_fails(copy):
 
 
 @pytest.mark.parametrize("syntax", COMPRESSIONS.values(), ids=COMPRESSIONS)
+@pytest.mark.filterwarnings("ignore:End of file")  # as the reader does, whose filter pytest resets
 def test_a_truncated_compressed_slice_fails(copy, syntax):
     write(copy, series()[10:11], "IM0010", syntax)
     (copy / "IM0010").write_bytes((copy / "IM0010").read_bytes()[:-600])

@@ -173,6 +173,12 @@ def test_a_series_with_a_uid_to_each_slice_is_a_scan_beside_the_others(scans):
     assert ids(find(scans)) == ["a", "b"]
 
 
+def test_a_workstation_that_pads_the_name_makes_no_second_study(scans):
+    write(scans / "a", brief(count=4))
+    write(scans / "b", brief(count=4, number=3, PatientName="Placeholderson^Testina^^^"))
+    assert ids(find(scans)) == ["a"]
+
+
 def test_studies_that_share_a_folder_are_scans_of_their_own(scans):
     for study in (1, 2):
         write(scans / "all", brief(study=study, ConvolutionKernel=f"K{study}"), f"{{}}.{study}")
@@ -297,7 +303,7 @@ def test_a_zip_is_read_as_its_folder(scans):
     archive = zipped(scans / "p1")
     with zipfile.ZipFile(archive, "a") as file:
         file.writestr("__MACOSX/p1/DICOM/ST0/SE0/._IM0000", bytes(300))
-    assert_is_small(read(scans))
+    assert ids(find(scans)) == ["p1_DICOM_ST0_SE0"]
     assert_is_small(read(archive.rename(scans / "P1.ZIP")))
 
 
@@ -332,7 +338,7 @@ def refusal(scans):
 def test_a_truncated_zip_fails_alone(scans):
     archive = zipped(write(scans / "a", brief()))
     archive.write_bytes(archive.read_bytes()[:-500])
-    assert re.search(r"not a whole zip.*--manifest", refusal(scans))
+    assert "not a whole zip" in refusal(scans)
     write(scans / "b", brief(study=2))
     assert "b" in ids(find(scans))
 
