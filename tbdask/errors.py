@@ -23,6 +23,10 @@ class ScanError(TbdaskError):
     """One scan cannot be processed. The others go on."""
 
 
+class UnreadableError(ScanError):
+    """A scan's file cannot be opened, which may be so for all others too."""
+
+
 class OutageError(TbdaskError):
     """The storage or the cluster is of no use for now. No scan is to blame."""
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from tbdask.errors import UsageError
+from tbdask.errors import UsageError, some
 from tbdask.inputs.dicom.aliases import aliases, folder_names
 from tbdask.inputs.dicom.privacy import patients_and_timepoints
 from tbdask.inputs.dicom.search import DicomScan, disguised, is_dicom_key, search, told_apart
@@ -51,7 +51,7 @@ class Cohort:
 
     scans: tuple[ScanFiles, ...]
     notes: tuple[str, ...]
-    unreadable: str = ""  # the folders and links below SCANS that may hide more scans
+    unreadable: str = ""  # the folders, links and archives that may hide more scans
     patients: Mapping[str, str] = field(default_factory=dict)  # by scan, as far as a manifest or DICOM names them
     timepoints: Mapping[str, str] = field(default_factory=dict)
     aliases: Mapping[str, str] = field(default_factory=dict)  # from DICOM's ids and folders to patients and scans
@@ -121,7 +121,8 @@ def find_scans(
         cohort = _with_masks(cohort, masks, without(offered.images, images), dicom, notes)
     unused = without({name: found.images[name] for name in beside}, offered.images)
     notes.add("Left out as masks, which only --masks uses", unused)
-    return replace(cohort, notes=tuple(notes.sentences), unreadable=notes.shown(found.unreadable))
+    unreadable = notes.shown(found.unreadable), cohort.unreadable
+    return replace(cohort, notes=tuple(notes.sentences), unreadable=", ".join(filter(None, unreadable)))
 
 
 def _listed_scans(
@@ -189,6 +190,7 @@ def _assemble(images: Mapping[str, Location], dicom: Iterable[DicomScan], ids: M
     return Cohort(
         scans=tuple(sorted(scans, key=lambda scan: scan.id)),
         notes=(),
+        unreadable=some(scan.id for scan in scans if isinstance(scan.path, Series) and not scan.path.sample()),
         patients=patients,
         timepoints=timepoints,
         aliases=aliases(by_id, patients),

@@ -89,7 +89,8 @@ def _files(root: Location, skip: Collection[Location], unreadable: list[str]) ->
         return {root.name: root}
     if isinstance(root, S3Path):
         skipped = tuple(f"{folder}/" for folder in skip if str(folder).startswith(f"{root}/"))
-        paths = {name: root / name for name, _ in root.files() if not any(map(is_clutter, name.split("/")))}
+        names = (name for name, size in root.files() if size or is_image(name))  # Empty objects mark folders.
+        paths = {name: root / name for name in names if not any(map(is_clutter, name.split("/")))}
         return {name: path for name, path in paths.items() if not str(path).startswith(skipped)}
     on_disk = [folder for folder in skip if isinstance(folder, Path)]
     return {path.relative_to(root).as_posix(): path for path in _walk(root, on_disk, unreadable)}

@@ -13,7 +13,7 @@ from isal import igzip, igzip_lib, isal_zlib
 from numpy.typing import NDArray
 
 from tbdask.anatomy.grid import Shape
-from tbdask.errors import ScanError
+from tbdask.errors import ScanError, UnreadableError
 from tbdask.inputs.stored import times
 from tbdask.locations import Location
 
@@ -70,7 +70,7 @@ def reading(path: Location) -> Iterator[io.BufferedReader]:
             yield file
     except (EOFError, _InflateError, OSError) as error:
         if isinstance(error, OSError) and error.errno:
-            raise ScanError(
+            raise UnreadableError(
                 f"{path}: cannot be read ({error.strerror}). Check the file and its permissions."
             ) from error
         raise ScanError(f"{path}: the file is truncated or damaged ({error}). Copy or export it again.") from error

@@ -27,15 +27,14 @@ _CREDENTIALS_LAST = timedelta(minutes=10)  # boto3 renews those that have less l
 
 
 @functools.cache
-def bucket_store(bucket: str, prefix: str | None = None) -> "S3Store":
+def bucket_store(bucket: str) -> "S3Store":
     session, endpoint = _session()
     from obstore.store import S3Store
 
     return S3Store(
         bucket,
-        prefix=prefix,
         endpoint=endpoint,
-        region=os.environ.get("AWS_REGION") or session.region_name or "us-east-1",
+        region=session.region_name or "us-east-1",
         credential_provider=None if _is_anonymous() else _credentials,
         client_options={"allow_http": True, "read_timeout": _PATIENCE, "timeout": timedelta(hours=1)},
         retry_config=_RETRIES,
@@ -60,9 +59,9 @@ def requesting(path: "S3Path") -> Iterator["S3Store"]:
             raise OSError(errno.EBUSY, "Replaced while it was being read", str(path)) from None
         if isinstance(error, exceptions.InvalidPathError):
             raise OSError(errno.EINVAL, "A key has an empty part or a control character", str(path)) from None
-        if isinstance(error, exceptions.PermissionDeniedError | exceptions.UnauthenticatedError) or "403 F" in str(
-            error
-        ):
+        if isinstance(
+            error, exceptions.PermissionDeniedError | exceptions.UnauthenticatedError
+        ) or "403 Forbidden" in str(error):
             refusal = f"{_server()} refuses these S3 credentials ({code or 'AccessDenied'})"
             raise PermissionError(errno.EACCES, refusal, str(path)) from None
         raise S3OutageError(
@@ -81,15 +80,17 @@ def _session() -> tuple[Any, str]:
     except ImportError as error:
         raise UsageError(f"s3:// needs {error.name}. In tbdask's folder, run: pip install '.[s3]'") from None
     try:
-        session = boto3.Session(region_name=os.environ.get("AWS_REGION"))
+        session = boto3.Session(region_name=os.environ.get("AWS_REGION", "").strip() or None)
         if not _is_anonymous() and not session.get_credentials():
             raise UsageError(
                 "No S3 credentials were found. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE; "
                 "or AWS_SKIP_SIGNATURE=true for a public bucket."
             )
-        return session, session.client("s3", config=config.Config(signature_version=UNSIGNED)).meta.endpoint_url
-    except (exceptions.BotoCoreError, ValueError) as error:
+        return session, session.client("s3", config=config.Config(signature_version=UNSIGNED)).meta.endpoint_url.strip()
+    except exceptions.BotoCoreError as error:
         raise UsageError(f"The settings for S3 cannot be used: {error}") from None
+    except ValueError:  # Its text repeats the endpoint, with any password.
+        raise UsageError("AWS_ENDPOINT_URL must be a URL such as https://s3.example.org:9000.") from None
 
 
 def _is_anonymous() -> bool:
@@ -97,11 +98,12 @@ def _is_anonymous() -> bool:
 
 
 def _credentials() -> "S3Credential":
+    """A secret that was made with `echo` ends in a newline."""
     keys = _session()[0].get_credentials().get_frozen_credentials()
     return {
-        "access_key_id": keys.access_key,
-        "secret_access_key": keys.secret_key,
-        "token": keys.token,
+        "access_key_id": keys.access_key.strip(),
+        "secret_access_key": keys.secret_key.strip(),
+        "token": keys.token and keys.token.strip(),
         "expires_at": datetime.now(UTC) + _CREDENTIALS_LAST,
     }
 

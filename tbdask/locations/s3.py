@@ -102,7 +102,7 @@ class _Reader(io.RawIOBase):
     """Fetches ever larger blocks, so that a header costs little and a whole scan few requests."""
 
     def __init__(self, path: S3Path) -> None:
-        self._path, self._meta = path, path.head()
+        self._path, self._meta, self.name = path, path.head(), str(path)
         self._position, self._block_start, self._block = 0, 0, memoryview(b"")
 
     def readable(self) -> bool:

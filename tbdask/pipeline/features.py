@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from distributed import Future, KilledWorker
 
-from tbdask.errors import OutageError, ScanError, is_outage, some
+from tbdask.errors import OutageError, ScanError, UnreadableError, is_outage, some
 from tbdask.pipeline.failures import failure_of
 from tbdask.pipeline.fitness import check_cluster
 from tbdask.pipeline.flight import Steps, fly
@@ -22,7 +22,7 @@ from tbdask.store.stages import Finished, Stage, VolumesRecord, stages_of
 
 T = TypeVar("T")
 
-_DEATHS_ALONE = 3  # condemn a scan. Fewer could be chance, such as pre-emption.
+_DEATHS_ALONE = 3  # Fewer could be chance, such as pre-emption.
 _TRIES_ALONE = 5
 
 
@@ -34,20 +34,26 @@ class _StageFailed(Exception):
 class Update:
     """`ended` is told of each scan that is done or has failed."""
 
-    def __init__(self, submitter: Submitter, pages: Pages, ended: Callable[[str, Failure | None], None]) -> None:
-        self._submitter, self._pages, self._ended = submitter, pages, ended
+    def __init__(
+        self,
+        submitter: Submitter,
+        pages: Pages,
+        ended: Callable[[str, Failure | None], None],
+        say: Callable[[str], None],
+    ) -> None:
+        self._submitter, self._pages, self._ended, self._say = submitter, pages, ended, say
         self._suspects: list[Work] = []
         self._deaths: Counter[tuple[str, str]] = Counter()
 
     def run(self, scans: Sequence[tuple[Work, int]]) -> None:
         """Each scan comes with its footprint in bytes."""
         steps = ((self._process(work, place, alone=False), size) for place, (work, size) in enumerate(scans))
-        fly(self._submitter.client, steps)
+        fly(self._submitter.client, steps, self._say)
         # Dask blames a worker's death on every task that was waiting there. Only a try alone shows the culprit.
         for _ in range(_TRIES_ALONE):
             suspects, self._suspects = self._suspects, []
             for work in suspects:
-                fly(self._submitter.client, [(self._process(work, 0, alone=True), 0)])
+                fly(self._submitter.client, [(self._process(work, 0, alone=True), 0)], self._say)
         if self._suspects:
             names = some(work.store.id for work in self._suspects)
             raise OutageError(f"Workers kept being retired before they had finished {names}. Give them more time.")
@@ -75,7 +81,7 @@ class Update:
             if alone and not was_retired(self._submitter.client, error.last_worker.address):
                 self._deaths[work.store.id, failed.stage] += error.allowed_failures + 1
             return self._deaths[work.store.id, failed.stage] >= _DEATHS_ALONE
-        if not isinstance(error, ScanError | MemoryError):
+        if isinstance(error, UnreadableError) or not isinstance(error, ScanError | MemoryError):
             self._submitter.needs.claim.confirm()
             check_cluster(self._submitter.client, self._submitter.needs)
         return True

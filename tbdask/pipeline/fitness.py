@@ -34,6 +34,8 @@ class Needs:
 
 def check_cluster(client: Client, needs: Needs) -> None:
     """Raises OutageError, with the names of those of the present workers that are unfit."""
+    if client.status != "running":
+        raise OutageError("The client is closed, or has lost its Dask scheduler.")
     try:
         on_scheduler = client.run_on_scheduler(resolve_name, _VERSION)
     except ImportError as error:
@@ -43,6 +45,12 @@ def check_cluster(client: Client, needs: Needs) -> None:
     versions = client.run(resolve_name, _VERSION, on_error="return")
     _refuse({worker: _version_fault(version) for worker, version in versions.items()})
     _refuse(client.run(_fault, needs, on_error="return"))
+
+
+def await_a_worker(client: Client, needs: Needs) -> None:
+    """One without tbdask would die of our first task. This task needs none, and still wakes an autoscaler."""
+    client.submit(int, pure=False).result()
+    check_cluster(client, needs)
 
 
 def require(needs: Needs) -> None:
@@ -62,23 +70,23 @@ def _refuse(faults: Mapping[str, object]) -> None:
     found = {worker: fault for worker, fault in faults.items() if fault and not isinstance(fault, OSError)}
     if found:
         first = next(iter(found.values()))
-        fault = first if isinstance(first, str) else _mismatch(f"other code ({first!r})")
+        fault = first if isinstance(first, str) else _mismatch(f"of other code ({first!r})", build())
         raise OutageError(f"{len(found)} of {len(faults)} workers cannot be used: {some(found)}. The first {fault}")
 
 
 def _version_fault(version: object) -> str | None:
     if isinstance(version, ImportError):
         return f"has no tbdask ({version}). Install tbdask {__version__} there."
-    return _mismatch(f"version {version}") if isinstance(version, str) and version != __version__ else None
+    return _mismatch(version, __version__) if isinstance(version, str) and version != __version__ else None
 
 
-def _mismatch(theirs: str) -> str:
-    return f"runs tbdask in {theirs}, and this is {build()}. Install the same tbdask everywhere."
+def _mismatch(theirs: str, ours: str) -> str:
+    return f"runs tbdask {theirs}, and the submitter {ours}. Install the same version everywhere."
 
 
 def _fault(needs: Needs) -> str | None:
     if needs.build != build():
-        return f"runs tbdask {build()}, and the submitter {needs.build}. Install the same version everywhere."
+        return _mismatch(build(), needs.build)
     for name, path in needs.samples:
         if fault := _reading_fault(path):
             return f"cannot read the input {name} ({fault}) Workers need the inputs under the same paths, or on S3."

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, Self, TypeVar
@@ -18,6 +18,7 @@ T = TypeVar("T")
 Steps = Generator[list[Future[Any]], Future[Any], T]
 
 _SURVEY_EVERY_S = 1.0
+_LONGER_THAN_A_RESTART = 20  # surveys
 
 
 class Capacity(NamedTuple):
@@ -36,7 +37,7 @@ class Capacity(NamedTuple):
         return len(footprints) == 1 or (len(footprints) <= self.threads + 1 and sum(footprints) <= self.memory_bytes)
 
 
-def fly(client: Client, scans: Iterable[tuple[Steps[None], int]]) -> None:
+def fly(client: Client, scans: Iterable[tuple[Steps[None], int]], say: Callable[[str], None] = lambda _: None) -> None:
     """Each scan comes with its footprint in bytes. They start in order."""
     waiting = deque(scans)
     in_flight: dict[Steps[None], int] = {}
@@ -53,13 +54,17 @@ def fly(client: Client, scans: Iterable[tuple[Steps[None], int]]) -> None:
             running[task] = steps
             task.add_done_callback(ended.put)
 
-    next_survey = 0.0
+    next_survey, surveys_without_workers = 0.0, 0
     try:
         while waiting or running:
             if time.monotonic() >= next_survey:
                 capacity, next_survey = Capacity.of(client), time.monotonic() + _SURVEY_EVERY_S
+                surveys_without_workers = 0 if capacity.threads else surveys_without_workers + 1
+                if surveys_without_workers == _LONGER_THAN_A_RESTART:
+                    say("The scheduler has no workers left. Waiting for one. If they keep dying, their logs say why.")
             while waiting and capacity.admits([*in_flight.values(), waiting[0][1]]):
-                steps, in_flight[steps] = waiting.popleft()
+                steps, footprint = waiting.popleft()
+                in_flight[steps] = footprint
                 advance(steps, None)
             with suppress(Empty):
                 future = ended.get(timeout=_SURVEY_EVERY_S)

@@ -17,10 +17,10 @@ from tbdask.errors import (
     some,
 )
 from tbdask.job import Job
-from tbdask.locations import Location, each
+from tbdask.locations import Location, S3Path, each
 from tbdask.pipeline.cluster import as_outage, local_cluster, remote_cluster
 from tbdask.pipeline.features import Update
-from tbdask.pipeline.fitness import Needs, check_cluster
+from tbdask.pipeline.fitness import Needs, await_a_worker, check_cluster
 from tbdask.pipeline.inspection import inspect_scans
 from tbdask.pipeline.pages import Pages, write_reports
 from tbdask.pipeline.plan import Plan, make_plan
@@ -30,7 +30,7 @@ from tbdask.pipeline.standing import publish_if_current
 from tbdask.pipeline.status import tally
 from tbdask.pipeline.tasks import Submitter
 from tbdask.pipeline.work import Work
-from tbdask.store.claim import claimed
+from tbdask.store.claim import Claim, claimed
 from tbdask.store.folder import OutputFolder
 from tbdask.store.records import Failure
 from tbdask.store.stages import GIVEN, VolumesRecord
@@ -58,10 +58,18 @@ def run_job(
                     check_cluster(client, needs)
         except (OutageError, OSError) as error:
             raise UsageError(explained(error)) from None
-        # A local cluster starts only when there is work for it.
-        submitter = functools.cache(lambda: Submitter(client or stack.enter_context(local_cluster(job.workers)), needs))
+
+        @functools.cache
+        def submitter() -> Submitter:
+            """A local cluster starts only when there is work for it."""
+            cluster = client or stack.enter_context(local_cluster(job.workers))
+            if not cluster.nthreads():
+                reporter.say("The scheduler has no workers yet. Waiting for one.")
+                await_a_worker(cluster, needs)
+            return Submitter(cluster, needs)
+
         with _stopping_cleanly(folder, needs, reporter):
-            _bring_up_to_date(folder, plan, submitter, reporter, prune=prune)
+            _bring_up_to_date(folder, needs.claim, plan, submitter, reporter, prune=prune)
             needs.claim.confirm()
             summaries = _write_views(folder)
     reporter.say(f"{tally(summaries)} Open {out / folder.index.name}")
@@ -69,20 +77,27 @@ def run_job(
 
 
 def _bring_up_to_date(
-    folder: OutputFolder, plan: Plan, submitter: Callable[[], Submitter], reporter: Reporter, *, prune: bool
+    folder: OutputFolder,
+    claim: Claim,
+    plan: Plan,
+    submitter: Callable[[], Submitter],
+    reporter: Reporter,
+    *,
+    prune: bool,
 ) -> None:
     folder.describe(plan.settings())
     if plan.dicom:
         folder.write_dicom_folders(plan.dicom)
     stale = _withdraw_stale(folder, plan.scans)
+    claim.confirm()
     reporter.say(*enrol(folder, plan.roster, prune=prune), *_lost_masks(folder, stale))
     if sound := _inspected(stale, plan.job, reporter):
         reporter.say(f"Processing {len(sound)}.")
         _write_views(folder)
-        if not submitter().client.nthreads():
-            reporter.say("The scheduler has no workers yet. Waiting for one.")
+        workers = submitter()
         with reporter.tracking(len(sound)) as ended:
-            Update(submitter(), Pages(folder), ended).run(sound)
+            Update(workers, Pages(folder), ended, reporter.say).run(sound)
+    claim.confirm()
     if (plan.labels or plan.saved) and folder.graph_keys():
         try:
             _predict(plan, submitter, folder, reporter)
@@ -113,7 +128,8 @@ def _stopping_cleanly(folder: OutputFolder, needs: Needs, reporter: Reporter) ->
 
 def _withdraw_stale(folder: OutputFolder, scans: Sequence[Work]) -> list[Work]:
     """Leave only current rows in the tables, and return the scans that need work. Those that failed get a new try."""
-    current = each(publish_if_current, scans, at=folder.root)
+    source = scans[0].files.path
+    current = each(publish_if_current, scans, at=source if isinstance(source, S3Path) else folder.root)
     folder.each(lambda store: store.remove(Failure), folder.recorded(Failure))
     return [work for work, is_current in zip(scans, current, strict=True) if not is_current]
 

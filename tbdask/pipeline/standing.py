@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from tbdask.errors import ScanError
+from tbdask.errors import UnreadableError
 from tbdask.inputs.images import Source
 from tbdask.locations import Location
 from tbdask.pipeline.stages import Keys, recipes, stage_keys
@@ -51,7 +51,7 @@ def _paths(work: Work) -> list[Source]:
 
 def _fingerprint(path: Source) -> Fingerprint:
     if isinstance(path, Location) and not path.is_file():
-        raise ScanError(f"{path}: there is no such file. Correct the path, or leave this scan out.")
+        raise UnreadableError(f"{path}: there is no such file. Correct the path, or leave this scan out.")
     return Fingerprint.of(path)
 
 

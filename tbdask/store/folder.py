@@ -92,7 +92,8 @@ class OutputFolder:
             method_versions=method_versions(),
             packages={package: version(package) for package in _PACKAGES},
         )
-        write_json(self.root / "run.json", description)
+        if description != read_json(self.root / "run.json", RunDescription):
+            write_json(self.root / "run.json", description)
 
     def settings(self) -> dict[str, JsonValue]:
         """Those of the last run."""
@@ -124,7 +125,7 @@ class OutputFolder:
 
     def having(self, stage: Stage) -> list[ScanStore]:
         """The scans that have current results of this stage."""
-        return [self.scan(scan) for scan in self._keys(stage)]
+        return [self.scan(scan) for scan in self.keys(stage)]
 
     def lacking(self, what: str, stage: Stage) -> UsageError:
         """The error for asking for `what`, which this stage would have made."""
@@ -135,9 +136,10 @@ class OutputFolder:
 
     def graph_keys(self) -> dict[str, str]:
         """What identifies each scan's lung graph."""
-        return self._keys(GraphRecord)
+        return self.keys(GraphRecord)
 
-    def _keys(self, stage: Stage) -> dict[str, str]:
+    def keys(self, stage: Stage) -> dict[str, str]:
+        """By scan, for those that have current results of this stage."""
         published = zip(scans := self.members(), self.each(ScanStore.published, scans), strict=True)
         return {scan: keys[stage.name] for scan, keys in published if stage.name in keys}
 

@@ -13,7 +13,7 @@ from tbdask.errors import UsageError
 from tbdask.locations import Location
 from tbdask.store.folder import OutputFolder
 from tbdask.store.measurements import measurements_table
-from tbdask.store.records import Table
+from tbdask.store.records import Table, key_of
 from tbdask.store.scan import ScanStore
 from tbdask.store.stages import CT, STAGES, FindingsRecord, GraphRecord, Stage, VolumesRecord
 from tbdask.store.summary import ScanRow
@@ -47,7 +47,7 @@ class Results:
     @property
     def measurements(self) -> pd.DataFrame:
         """As in measurements.csv. A side where no aerated lung was found is NaN."""
-        self._having(FindingsRecord, "measurements")
+        self._keys(FindingsRecord, "measurements")
         header, rows = measurements_table(self._folder.summaries())
         return pd.DataFrame(rows, columns=header).astype(dict.fromkeys(header[1:], float))
 
@@ -116,10 +116,10 @@ class Results:
             raise self._folder.lacking(f"{stage.name} for '{scan}'", stage)
         return store
 
-    def _having(self, stage: Stage, what: str) -> list[ScanStore]:
-        if not (stores := self._folder.having(stage)) and self._folder.having(VolumesRecord):
+    def _keys(self, stage: Stage, what: str) -> dict[str, str]:
+        if not (keys := self._folder.keys(stage)) and self._folder.keys(VolumesRecord):
             raise self._folder.lacking(what, stage)
-        return stores
+        return keys
 
     def _volume(self, scan: str, name: str) -> xr.DataArray:
         stage = next(stage for stage in STAGES if name in stage.images)
@@ -127,10 +127,12 @@ class Results:
 
     def _table(self, name: str) -> dd.DataFrame:
         stage = next(stage for stage in STAGES if name in stage.tables)
-        files = [store.rows(name) for store in self._having(stage, name)]
+        keys = self._keys(stage, name)
+        files = [self._folder.scan(scan).rows(name) for scan in keys]
         starts = range(0, max(len(files), 1), _SCANS_PER_PARTITION)
         partitions = [tuple(files[start : start + _SCANS_PER_PARTITION]) for start in starts]
-        table: dd.DataFrame = dd.from_map(_read_partition, partitions, table=name, meta=_read_partition((), name))
+        meta = _read_partition((), name)
+        table: dd.DataFrame = dd.from_map(_read_partition, partitions, table=name, _content=key_of(keys), meta=meta)
         return table
 
     def _frame(self, table: Table | None, what: str, source: str) -> pd.DataFrame:
@@ -139,7 +141,10 @@ class Results:
         return pd.DataFrame(table[1], columns=table[0])
 
 
-def _read_partition(files: Sequence[Location], table: str, columns: Sequence[str] | None = None) -> pd.DataFrame:
+def _read_partition(
+    files: Sequence[Location], table: str, columns: Sequence[str] | None = None, _content: str = ""
+) -> pd.DataFrame:
+    """`_content` goes into the task's name, or a scheduler would hand out what it holds from the same paths."""
     return read_rows(table, files, columns).to_pandas()
 
 

@@ -71,6 +71,7 @@ class ScanStore:
         left_over = self._forget(stage)
         sizes = {}
         for name, content in files:
+            claim.confirm()
             put(self._place(stage, name), content)
             sizes[name] = len(content)
         for name in left_over - sizes.keys():
@@ -89,7 +90,8 @@ class ScanStore:
         if changed := record != self.read(Published):
             self.withdraw()
         for table in (table for stage in keys for table in stage.tables):
-            move(self.shelved_rows(table), self.rows(table))
+            if not self.rows(table).is_file():  # Otherwise the shelf can hold only a dead run's late write.
+                move(self.shelved_rows(table), self.rows(table))
         if changed:
             put(self._group / LABELS / METADATA, label_list(image for stage in keys for image in stage.images))
             self.write(record)
@@ -102,7 +104,8 @@ class ScanStore:
 
     def keep_report(self, key: str) -> bool:
         """Put the report in place if it has this key, or else delete it. Returns whether there is one."""
-        move(self._shelved_report, self.report)
+        if not self.report.is_file():
+            move(self._shelved_report, self.report)
         if not (current := _ends_with(self.report, _seal(key))):
             self.report.unlink(missing_ok=True)
         return current

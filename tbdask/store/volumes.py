@@ -79,15 +79,15 @@ class _BucketImage(ObjectStore[Any]):
     """Reports faults as all other requests do, and finds its credentials anew when it is sent to another process."""
 
     def __init__(self, image: S3Path) -> None:
-        super().__init__(bucket_store(image.bucket, image.key), read_only=True)
+        super().__init__(bucket_store(image.bucket), read_only=True)
         self._image = image
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._image,)
 
-    async def get(self, *arguments: Any, **options: Any) -> Buffer | None:
+    async def get(self, key: str, *arguments: Any, **options: Any) -> Buffer | None:
         with requesting(self._image):
-            return await super().get(*arguments, **options)
+            return await super().get(f"{self._image.key}/{key}", *arguments, **options)
 
 
 def _image_files(name: str, volume: Volume[Any], ome: dict[str, Any], **attributes: Any) -> Files:

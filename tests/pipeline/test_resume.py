@@ -153,3 +153,36 @@ def test_nothing_is_pruned_while_a_linked_folder_is_offline(again, copy):
     with pytest.raises(tbdask.UsageError, match="site cannot be read"):
         again(prune=True)
     assert rows(copy / "out") == set(SCANS)
+
+
+def test_nothing_is_pruned_while_an_archive_is_half_copied(again, copy):
+    (copy / "scans" / "s2.nii.gz").unlink()
+    (copy / "scans" / "site.zip").write_bytes(b"PK\x03\x04")
+    with pytest.raises(tbdask.UsageError, match="cannot be read"):
+        again(prune=True)
+    assert rows(copy / "out") == set(SCANS)
+
+
+def test_a_dead_runs_late_write_replaces_no_current_rows(again, copy, finished):
+    current = copy / "out" / "tables" / "descriptors"
+    shutil.copy(current / "scan-s1.parquet", copy / "out" / "state" / "shelf" / "descriptors" / "scan-s0.parquet")
+    assert again() == set()
+    assert_same_tables(copy / "out", finished / "out")
+
+
+def test_a_scheduler_hands_out_no_table_of_an_earlier_setting(again, copy, client):
+    held = client.compute(tbdask.open(copy / "out").descriptors)
+    before = held.result()
+    again(graph={"supervoxel_mm": 12})
+    assert not client.compute(tbdask.open(copy / "out").descriptors).result().equals(before)
+
+
+def test_inputs_that_go_out_of_reach_stop_the_run_and_fail_no_scan(run, copy, monkeypatch):
+    def unmount(_, *sentences):
+        if "Processing 3." in sentences:
+            (copy / "scans").rename(copy / "away")
+
+    monkeypatch.setattr("tbdask.pipeline.progress.Reporter.say", unmount)
+    with pytest.raises(tbdask.StoppedError, match="cannot read the input"):
+        run(copy / "scans", copy / "new")
+    assert set(statuses(copy / "new").values()) == {"waiting"}

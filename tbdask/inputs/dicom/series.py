@@ -14,7 +14,7 @@ from pydicom.pixels.utils import pixel_array
 from pydicom.uid import JPEG2000, JPEG2000Lossless
 
 from tbdask.anatomy.grid import AIR_HU
-from tbdask.errors import ScanError, TbdaskError
+from tbdask.errors import ScanError, TbdaskError, UnreadableError
 from tbdask.inputs.dicom.bundles import Bundle, digest
 from tbdask.inputs.dicom.spacing import Levels, even_grid
 from tbdask.inputs.dicom.stacks import Layout, Traits
@@ -145,7 +145,8 @@ class Series:
             raise
         except Exception as error:  # Its text may quote a tag or a path.
             cause = getattr(error, "strerror", None) or "truncated, damaged, or compressed in an unknown way"
-            raise ScanError(f"{self}: {what} cannot be read ({cause}). Copy or export the series again.") from None
+            kind = UnreadableError if getattr(error, "errno", None) else ScanError
+            raise kind(f"{self}: {what} cannot be read ({cause}). Copy or export the series again.") from None
 
 
 def _stored(dataset: Dataset, frame: int) -> NDArray[Any]:
