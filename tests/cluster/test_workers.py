@@ -118,3 +118,15 @@ def test_retired_workers_condemn_no_scan(options, send_sigterm, run, gate, keep,
     cluster.start_worker("--no-nanny")
     running.finish()
     assert_same_tables(out, trio_reference)
+
+
+def test_a_first_worker_without_tbdask_is_named_and_not_waited_for(run, keep, out, tmp_path):
+    (tmp_path / "bare").mkdir()
+    (tmp_path / "bare" / "tbdask.py").write_text("raise ModuleNotFoundError('tbdask')")
+    cluster = keep(Cluster(tmp_path, workers=0))
+    running = run(out, on=cluster.options)
+    running.until(lambda: "no workers yet" in running.output, "the run to wait")
+    worker = cluster.start_worker("--no-nanny", env={"PYTHONPATH": str(tmp_path / "bare")})
+    message = running.finish(3)
+    assert "has no tbdask" in message
+    assert address_of(worker) in message
