@@ -52,6 +52,10 @@ def is_outage(error: BaseException) -> bool:
     return isinstance(error, OutageError | UsageError) or getattr(error, "errno", None) in (*_FULL, errno.EROFS)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def some(items: Iterable[object]) -> str:
     """The first few of `items`, for a message."""
     texts = [str(item) for item in items]

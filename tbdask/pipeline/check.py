@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from tbdask.errors import UsageError
+from tbdask.errors import UsageError, counted
 from tbdask.inputs.cohort import Cohort, find_scans
 from tbdask.inputs.geometry import parse_orientation
 from tbdask.inputs.stored import times
@@ -100,8 +100,8 @@ def _people(
 def _headline(cohort: Cohort, roster: Roster) -> str:
     patients = len({member.patient for member in roster.members.values()})
     scans, masked = len(cohort.scans), sum(bool(scan.mask) for scan in cohort.scans)
-    of_patients = f" of {patients} patients" if patients else ""
-    return f"{scans} scans{of_patients}: {masked} with a mask, and {scans - masked} to be segmented."
+    of_patients = f" of {counted(patients, 'patient')}" if patients else ""
+    return f"{counted(scans, 'scan')}{of_patients}: {masked} with a mask, and {scans - masked} to be segmented."
 
 
 def _grids(inspections: Sequence[Inspection]) -> list[str]:
@@ -130,7 +130,7 @@ def _estimate(inspections: Sequence[Inspection], job: Job) -> list[str]:
         return []
     cost = estimate(sound, job)
     return [
-        f"Time: about {timedelta(seconds=round(cost.seconds))} (h:mm:ss) on {cost.workers} workers, besides training.",
+        f"Time: about {timedelta(seconds=round(cost.seconds))} (h:mm:ss) on {counted(cost.workers, 'worker')}, besides training.",
         f"Memory: up to {cost.worker_bytes / 2**30:.1f} GiB a worker.",
         f"Disk: about {cost.disk_bytes / 2**30:.2f} GiB.",
     ]

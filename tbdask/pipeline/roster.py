@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tbdask.errors import UsageError, some
+from tbdask.errors import UsageError, counted, some
 from tbdask.inputs.cohort import Cohort
 from tbdask.inputs.timepoints import order_timepoints
 from tbdask.locations import Location
@@ -50,4 +50,4 @@ def enrol(folder: OutputFolder, present: Roster, *, prune: bool) -> list[str]:
     fate = "deleted" if prune else "left out of the tables"
     notes = [f"No longer among the scans, so {fate}: {some(gone)}."] if gone else []
     patients = {member.patient for member in present.members.values()}
-    return [*notes, f"{len(present.members)} scans of {len(patients)} patients."]
+    return [*notes, f"{counted(len(present.members), 'scan')} of {counted(len(patients), 'patient')}."]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from operator import methodcaller
 from statistics import median
 
-from tbdask.errors import some
+from tbdask.errors import counted, some
 from tbdask.store.folder import OutputFolder
 from tbdask.store.stages import STAGES
 from tbdask.store.summary import Summary
@@ -35,7 +35,9 @@ def status_lines(folder: OutputFolder) -> Iterator[str]:
 def tally(summaries: Iterable[Summary]) -> str:
     counts = Counter(summary.status for summary in summaries)
     return (
-        f"{counts.total()} scans: " + ", ".join(f"{count} {status}" for status, count in sorted(counts.items())) + "."
+        f"{counted(counts.total(), 'scan')}: "
+        + ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
+        + "."
     )
 
 

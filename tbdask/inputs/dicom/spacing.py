@@ -61,6 +61,7 @@ def even_grid(
         )
     regular_mm = steps_mm[~is_gap]
     finest_mm = regular_mm[regular_mm < np.quantile(regular_mm, 0.1) + 2 * _ROUNDING_MM].mean()
+    finest_mm = max(finest_mm, thickness_mm.min() / 4)  # where blocks overlap, slices can almost coincide
     grid_mm = np.linspace(heights_mm[0], heights_mm[-1], round(steps_mm.sum() / finest_mm) + 1)
     indices = np.interp(grid_mm, heights_mm, np.arange(count))
     nearest = np.round(indices)

@@ -5,8 +5,9 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from math import isfinite
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
@@ -14,13 +15,14 @@ from pydicom import Dataset
 
 from tbdask.errors import TbdaskError
 from tbdask.inputs.dicom.bundles import Bundle, digest
-from tbdask.inputs.dicom.tags import frame_count, of_frame, read_file, text
+from tbdask.inputs.dicom.tags import EmptyFileError, frame_count, of_frame, read_file, text
 from tbdask.inputs.files import may_be_dicom
 
 Place = tuple[float, float, float, float]  # a position in LPS, and a thickness or 0
 
 DAMAGED, _UNPLACED = "damaged or unreadable file", "image without a usable position, orientation or pixel spacing"
 
+_EMPTY = "empty file"
 _NOT_IMAGES = {"SR": "report", "RTSTRUCT": "RTSTRUCT", "SEG": "segmentation", "RTDOSE": "dose map"}
 _CHEST = re.compile(r"chest|thora|lung|pulm|hrct|\bcap\b", re.IGNORECASE)
 _ELSEWHERE = re.compile(r"head|brain|skull|neck|abd|pelv|spine|heart|card", re.IGNORECASE)
@@ -74,15 +76,20 @@ class Contents(BaseModel):
 
 def read_contents(bundle: Bundle) -> Contents:
     contents, stand_in = Contents(), functools.cache(functools.partial(_middle_file_hash, bundle))
-    for file in range(len(bundle.names)):
+    for file, name in enumerate(bundle.names):
         try:
             kind = _sort_file(contents, bundle, file, stand_in)
         except TbdaskError:
             raise
+        except EmptyFileError:
+            kind = DAMAGED if _is_named_dicom(name) else _EMPTY
         except Exception:  # whatever pydicom runs into, which may quote a tag
             kind = DAMAGED
         if kind:
             contents.others[kind] += 1
+    # Among slices, an empty file is what an interrupted copy left.
+    if (empty := contents.others.pop(_EMPTY, 0)) and contents.stacks:
+        contents.others[DAMAGED] += empty
     return contents
 
 
@@ -91,11 +98,11 @@ def _sort_file(contents: Contents, bundle: Bundle, file: int, stand_in: Callable
     if not may_be_dicom(name := bundle.names[file]):
         return "image or archive that is read only once unpacked"
     if (dataset := read_file(bundle, file)) is None:
-        return DAMAGED if name.lower().endswith((".dcm", ".ima")) else None
+        return DAMAGED if _is_named_dicom(name) else None
     if kind := _other_kind(dataset):
         return kind
     uid = text(dataset, "StudyInstanceUID") or text(dataset, "SeriesInstanceUID") or stand_in()
-    study = digest(text(dataset, "PatientID"), text(dataset, "PatientName"), uid)
+    study = digest(text(dataset, "PatientID"), text(dataset, "PatientName").rstrip("^= ").casefold(), uid)
     try:
         frames = list(_frames(dataset, study))
     except (AttributeError, TypeError, ValueError):
@@ -113,6 +120,10 @@ def _middle_file_hash(bundle: Bundle) -> str:
     """Tells folders apart where an anonymiser has blanked the UIDs."""
     with bundle.open(len(bundle.names) // 2) as stream:
         return hashlib.sha256(stream.read(1 << 20)).hexdigest()
+
+
+def _is_named_dicom(name: str) -> bool:
+    return name.lower().endswith((".dcm", ".ima"))
 
 
 def _is_ct_image(dataset: Dataset) -> bool:
@@ -143,10 +154,17 @@ def _frames(dataset: Dataset, study: str) -> Iterator[tuple[Layout, Place]]:
         if min(pixel_mm) <= 0 or not _are_perpendicular_units(cosines):
             raise ValueError("not a plane of pixels")
         layout = Layout(study, series, text(dataset, "Modality"), *matrix, cosines, pixel_mm)
-        yield layout, (x, y, z, float(measures.get("SliceThickness") or 0))
+        yield layout, (x, y, z, _thickness_mm(measures))
 
 
-def _numbers(values: list[float], count: int) -> tuple[float, ...]:
+def _thickness_mm(measures: Dataset) -> float:
+    """Only a hint, so one that cannot be read counts as none."""
+    with suppress(TypeError, ValueError):
+        return _numbers([measures.get("SliceThickness")], 1)[0]
+    return 0.0
+
+
+def _numbers(values: list[Any], count: int) -> tuple[float, ...]:
     if len(numbers := tuple(map(float, values))) != count or not all(map(isfinite, numbers)):
         raise ValueError("not a position, a direction or a spacing")
     return numbers

@@ -17,12 +17,16 @@ warnings.filterwarnings("ignore", module=r"pydicom\.")
 logging.getLogger("pydicom").setLevel(logging.CRITICAL)
 
 
+class EmptyFileError(Exception):
+    pass
+
+
 def read_file(bundle: Bundle, file: int, *, pixels: bool = False) -> Dataset | None:
     """None if it is not DICOM. A damaged file raises whatever pydicom runs into."""
     with bundle.open(file) as stream:
         start = stream.read(_PREAMBLE_BYTES + len(_MAGIC))
         if not start:
-            raise EOFError  # as an interrupted copy leaves it
+            raise EmptyFileError
         if start[_PREAMBLE_BYTES:] != _MAGIC and not start.startswith(_FIRST_GROUPS):
             return None
         stream.seek(0)
