@@ -129,8 +129,9 @@ def _estimate(inspections: Sequence[Inspection], job: Job) -> list[str]:
     if not (sound := [found for found in inspections if not found.fault]):
         return []
     cost = estimate(sound, job)
+    time = timedelta(seconds=round(cost.seconds))
     return [
-        f"Time: about {timedelta(seconds=round(cost.seconds))} (h:mm:ss) on {counted(cost.workers, 'worker')}, besides training.",
+        f"Time: about {time} (h:mm:ss) on {counted(cost.workers, 'worker')}, besides training.",
         f"Memory: up to {cost.worker_bytes / 2**30:.1f} GiB a worker.",
         f"Disk: about {cost.disk_bytes / 2**30:.2f} GiB.",
     ]
