@@ -7,8 +7,9 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from tbdask.errors import UsageError, counted
-from tbdask.inputs.cohort import Cohort, find_scans
+from tbdask.inputs.cohort import find_scans
 from tbdask.inputs.geometry import parse_orientation
+from tbdask.inputs.members import Cohort
 from tbdask.inputs.stored import times
 from tbdask.job import Job
 from tbdask.locations import Location

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tbdask.errors import UsageError
-from tbdask.inputs.cohort import Cohort
+from tbdask.inputs.members import Cohort
 from tbdask.locations import Location
 from tbdask.store.files import is_formula, write_csv
 from tbdask.store.records import Roster

@@ -7,11 +7,11 @@ from math import prod
 from tbdask.anatomy.grid import Grid
 from tbdask.anatomy.placement import upright_grid
 from tbdask.errors import ScanError
-from tbdask.inputs.cohort import ScanFiles
 from tbdask.inputs.geometry import locate
 from tbdask.inputs.hounsfield import refuse_pictures
 from tbdask.inputs.images import open_image
 from tbdask.inputs.masks import check_mask_header
+from tbdask.inputs.members import ScanFiles
 from tbdask.inputs.scans import grid_flags
 from tbdask.locations import concurrently
 

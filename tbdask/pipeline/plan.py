@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 from pydantic import JsonValue
 
 from tbdask.errors import UsageError
-from tbdask.inputs.cohort import Cohort, find_scans
+from tbdask.inputs.cohort import find_scans
 from tbdask.inputs.geometry import parse_orientation
+from tbdask.inputs.members import Cohort
 from tbdask.job import Job
 from tbdask.locations import Location
 from tbdask.pipeline.dicom_index import DicomIndex

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from tbdask.errors import UsageError, counted, some
-from tbdask.inputs.cohort import Cohort
+from tbdask.inputs.members import Cohort
 from tbdask.inputs.timepoints import order_timepoints
 from tbdask.locations import Location
 from tbdask.store.folder import OutputFolder

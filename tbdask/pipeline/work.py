@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tbdask.inputs.cohort import ScanFiles
+from tbdask.inputs.members import ScanFiles
 from tbdask.job import Job
 from tbdask.pipeline.lungmask import Lungmask
 from tbdask.store.scan import ScanStore

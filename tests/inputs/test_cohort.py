@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from tbdask.errors import UsageError
-from tbdask.inputs.cohort import ScanFiles, find_scans
+from tbdask.inputs.cohort import find_scans
 from tbdask.inputs.ids import assign_ids
+from tbdask.inputs.members import ScanFiles
 
 
 @pytest.fixture(autouse=True)
