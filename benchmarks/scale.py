@@ -143,9 +143,13 @@ def measure(work: Path, count: int, workers: int, features: str, scale: float) -
     )
 
 
+def speed_up(cohort: str, one: Measurement, two: Measurement) -> tuple[str, bool]:
+    ratio = one.seconds / two.seconds
+    return f"two workers against one, {cohort}: {ratio:.2f} (at least {LEAST_SPEED_UP})", ratio >= LEAST_SPEED_UP
+
+
 def targets(alone: Measurement, few: Measurement, many: Measurement) -> list[tuple[str, bool]]:
     growths = {name: getattr(many, name) / getattr(few, name) for name in ("seconds", "scheduler_mb", "submitter_mb")}
-    speed_up = alone.seconds / few.seconds
     return [
         *(
             (
@@ -154,7 +158,7 @@ def targets(alone: Measurement, few: Measurement, many: Measurement) -> list[tup
             )
             for name, growth in growths.items()
         ),
-        (f"two workers against one: {speed_up:.2f} (at least {LEAST_SPEED_UP})", speed_up >= LEAST_SPEED_UP),
+        speed_up("small scans", alone, few),
         (
             f"rerun of {many.scans}: {many.rerun_seconds:.1f} s (under {MOST_RERUN_S})",
             many.rerun_seconds < MOST_RERUN_S,
@@ -168,20 +172,23 @@ def main() -> int:
     parser.add_argument("--many", type=int, default=2000)
     parser.add_argument("--features", default="graph", help="of the small scans")
     parser.add_argument("--size", type=float, default=TINY, help=f"of the small scans; an adult's is {ADULT}")
-    parser.add_argument("--adults", type=int, default=6, help="may be 0")
+    parser.add_argument("--adults", type=int, default=10, help="may be 0")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         runs = {"one worker": (args.few, 1), "few": (args.few, 2), "many": (args.many, 2)}
         found = {name: measure(work, *run, args.features, args.size) for name, run in runs.items()}
         if args.adults:
-            found["adults"] = measure(work, args.adults, 2, "graph,findings", ADULT)
+            runs = {"adults, one": 1, "adults": 2}
+            found |= {name: measure(work, args.adults, count, "graph,findings", ADULT) for name, count in runs.items()}
     print(f"{'':<18}" + "".join(f"{name:>12}" for name in found))
     for field in vars(found["few"]):
         print(f"{field:<18}" + "".join(f"{getattr(column, field):>12.4g}" for column in found.values()))
     for name in [name for name in ("many", "adults") if name in found]:
         print(f"Estimate from {name}: {found[name].workers_fed()}.")
     verdicts = targets(found["one worker"], found["few"], found["many"])
+    if args.adults:
+        verdicts.append(speed_up("adults", found["adults, one"], found["adults"]))
     for line, met in verdicts:
         print(f"{'met' if met else 'MISSED':<7}{line}")
     return 0 if all(met for _, met in verdicts) else 1

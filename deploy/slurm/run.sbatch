@@ -42,9 +42,6 @@ until [[ -s $scheduler_file ]]; do
     sleep 1
 done
 
-# With one thread, a worker that pauses has no task left to end and free its memory.
-export DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE=False
-
 # One task's core is left to the scheduler and the run. A worker that ends does not end the others.
 settings=$(python -c 'from tbdask.pipeline.cluster import WORKER_ENVIRONMENT as e; print(*map("=".join, e.items()))')
 # shellcheck disable=SC2086

@@ -26,6 +26,15 @@ from tbdask.pipeline.machine import default_workers, memory_bytes
 _LOOPBACK = "127.0.0.1"
 _TLS_FILES = "ca.crt", "tls.crt", "tls.key"  # as a Kubernetes secret names them
 
+_WORKER_SETTINGS = {
+    # These feed a dashboard, and would take a twentieth of a worker's time.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.worker.memory.monitor-interval": "500ms",
+    "distributed.worker.memory.pause": False,  # A worker keeps the memory that it frees, so it would never go on.
+}
+
 # One thread per worker process, whatever the library. Dask's own malloc setting would hand every tile's
 # temporary arrays back to the system, and fault them in again for the next tile. So freed memory is kept, and
 # in one arena, or each of Zarr's threads would keep its own.
@@ -37,6 +46,10 @@ WORKER_ENVIRONMENT = {
     "MALLOC_ARENA_MAX": "1",
     "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
     "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20),
+    **{
+        f"DASK_{key.upper().replace('.', '__').replace('-', '_')}": str(value)
+        for key, value in _WORKER_SETTINGS.items()
+    },
 }
 
 
@@ -46,13 +59,9 @@ def local_cluster(workers: int | None = None) -> Iterator[Client]:
     settings = {
         # This long after a worker died, the cluster gives it up for good if it happens to be restarting again.
         "distributed.deploy.lost-worker-timeout": "365d",
-        # These feed a dashboard that is not there, and would take a twentieth of a laptop's time.
-        "distributed.worker.profile.enabled": False,
-        "distributed.admin.tick.interval": "1s",
-        "distributed.admin.system-monitor.interval": "5s",
-        "distributed.worker.memory.monitor-interval": "5s",
+        **_WORKER_SETTINGS,
         # The workers' shares add up to what scans in flight may take. A large scan may have more than one share.
-        **{f"distributed.worker.memory.{step}": False for step in ("target", "spill", "pause", "terminate")},
+        **{f"distributed.worker.memory.{step}": False for step in ("target", "spill", "terminate")},
     }
     workers = workers or default_workers()
     # Workers inherit this process's environment, which outranks Dask's settings. It is put back afterwards.

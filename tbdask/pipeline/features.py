@@ -99,7 +99,7 @@ def _stages(task: Tasks, work: Work, keys: Keys, finished: Finished) -> Steps[No
             if stage in finished:
                 submitted += start_after(stage)
             else:
-                stage_task = StageTasks(task.submitter, task.priority, work.store, keys[stage])
+                stage_task = StageTasks(task, work.store, keys[stage])
                 submitted.append(future := MODULES[stage].submit(stage_task, work, finished))
                 running[future] = stage
         return submitted

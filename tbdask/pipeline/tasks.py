@@ -2,13 +2,14 @@
 
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 from dask.sizeof import sizeof
+from dask.task_spec import List, Task, TaskRef
 from distributed import Client, Future
 
 from tbdask.pipeline.fitness import Needs, require
@@ -37,33 +38,47 @@ class Submitter:
         self.client, self.needs = client, needs
         self._anchors: dict[str, Future[Any]] = {}
 
-    def submit(self, name: str, priority: int, runner: Callable[..., T], *arguments: object) -> "Future[T]":
+    def task(self, function: Callable[..., object], runner: Callable[..., object], *arguments: object) -> Task:
         # A scheduler remembers every group of tasks that it has seen, and starts a new one when a group runs empty.
-        if (group := name.strip("_")) not in self._anchors:
+        if (group := function.__name__.strip("_")) not in self._anchors:
             self._anchors[group] = self.client.submit(int, key=(group, uuid.uuid4().hex))
-        return self.client.submit(runner, self.needs, *arguments, key=(group, uuid.uuid4().hex), priority=priority)
+        given = (List(*argument) if isinstance(argument, list) else argument for argument in arguments)
+        return Task((group, uuid.uuid4().hex), runner, self.needs, function, *given)
+
+    def submit(self, tasks: Sequence[Task], priority: int) -> Future[Any]:
+        """The last one's result. In one go, they cost the scheduler less than one by one."""
+        graph = {task.key: task for task in tasks}
+        future: Future[Any] = self.client.get(graph, tasks[-1].key, sync=False, priority=priority)
+        return future
 
 
 @dataclass(frozen=True)
 class Tasks:
-    """Submits functions. Their arguments may be earlier tasks, or lists of them."""
+    """Submits single functions."""
 
     submitter: Submitter
     priority: int
 
     def __call__(self, function: Callable[..., T], *arguments: object) -> "Future[Timed[T]]":
-        return self.submitter.submit(function.__name__, self.priority, _run, function, *arguments)
+        return self.submitter.submit([self.submitter.task(function, _run, *arguments)], self.priority)
 
 
-@dataclass(frozen=True)
-class StageTasks(Tasks):
-    store: ScanStore
-    key: str
+class StageTasks:
+    """Lays out a stage's tasks. Their arguments may be earlier tasks, or lists of them."""
+
+    def __init__(self, tasks: Tasks, store: ScanStore, key: str) -> None:
+        self._submitter, self._priority = tasks.submitter, tasks.priority
+        self._storing = partial(_run_and_store, store, key)
+        self._laid_out: list[Task] = []
+
+    def __call__(self, function: Callable[..., object], *arguments: object) -> TaskRef:
+        self._laid_out.append(task := self._submitter.task(function, _run, *arguments))
+        return TaskRef(task.key)
 
     def storing(self, function: Callable[..., Made], *arguments: object) -> "Future[Timed[StageRecord]]":
-        """The stage's last task. Its worker stores what it makes, so that outlives the scheduler and the submitter."""
-        runner = partial(_run_and_store, self.store, self.key)
-        return self.submitter.submit(function.__name__, self.priority, runner, function, *arguments)
+        """Submits all. This task's worker stores what it makes, so that outlives the scheduler and the submitter."""
+        last = self._submitter.task(function, self._storing, *arguments)
+        return self._submitter.submit([*self._laid_out, last], self._priority)
 
 
 def _run(needs: Needs, function: Callable[..., T], *arguments: object) -> Timed[T]:

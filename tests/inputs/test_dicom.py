@@ -2,6 +2,8 @@
 
 import re
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -396,3 +398,9 @@ UNUSABLE = {
 @pytest.mark.parametrize(("tags", "reason"), UNUSABLE.values(), ids=UNUSABLE)
 def test_an_unusable_series_fails(folder, tags, reason):
     assert_fails(write(folder, series(small()[0][..., 10:16], **tags)), reason)
+
+
+def test_a_users_folder_named_dl_does_not_break_the_decoders(tmp_path):
+    (tmp_path / "dl").mkdir()
+    code = "import nibabel, tbdask.inputs.scans, gdcm, dl"
+    assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=False).returncode == 0

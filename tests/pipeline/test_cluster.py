@@ -57,7 +57,7 @@ def test_a_scan_that_kills_its_worker_fails_alone(run, finished, tmp_path, monke
         os.kill(os.getpid(), signal.SIGKILL)
 
     def sabotaged(task, work, done):
-        return task(fatal) if work.store.id == "s0" else submit(task, work, done)
+        return task.storing(fatal) if work.store.id == "s0" else submit(task, work, done)
 
     monkeypatch.setattr(supervoxels, "submit", sabotaged)
     with local_cluster(1) as client:

@@ -183,7 +183,7 @@ def test_a_failed_branch_leaves_the_others_results_in_place(again, out, monkeypa
     (out / "state" / message.split(":")[0] / "one.json").unlink()
     monkeypatch.delattr(sound, "submit")
     with monkeypatch.context() as patch:
-        patch.setattr(broken, "submit", lambda task, *_: task(fail_on_worker))
+        patch.setattr(broken, "submit", lambda task, *_: task.storing(fail_on_worker))
         again()
     assert statuses(out) == {"one": "failed", "sick": "done"}
     assert message in (out / "index.html").read_text(encoding="utf-8")

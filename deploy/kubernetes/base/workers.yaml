@@ -27,8 +27,6 @@ spec:
             - name: POD_IP
               valueFrom:
                 fieldRef: { fieldPath: status.podIP }
-            # With one thread, a worker that pauses has no task left to end and free its memory.
-            - { name: DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE, value: "False" }
             # As for local workers: one thread whatever the library, and freed memory kept for the next tile.
             - { name: OMP_NUM_THREADS, value: "1" }
             - { name: OPENBLAS_NUM_THREADS, value: "1" }
@@ -37,6 +35,11 @@ spec:
             - { name: MALLOC_ARENA_MAX, value: "1" }
             - { name: MALLOC_MMAP_THRESHOLD_, value: "33554432" }
             - { name: MALLOC_TRIM_THRESHOLD_, value: "134217728" }
+            - { name: DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED, value: "False" }
+            - { name: DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL, value: 1s }
+            - { name: DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL, value: 5s }
+            - { name: DASK_DISTRIBUTED__WORKER__MEMORY__MONITOR_INTERVAL, value: 500ms }
+            - { name: DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE, value: "False" }
           ports:
             - { name: http, containerPort: 8788 }
           resources:

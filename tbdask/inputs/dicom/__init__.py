@@ -3,6 +3,9 @@
 import sys
 
 # gdcm, which pydicom imports, takes a user's folder named `dl` for Python 2's module of that name, and crashes.
+if "pydicom" not in sys.modules:  # nibabel may have tried it, and left the parts that loaded
+    for _name in [name for name in sys.modules if name.startswith("pydicom.")]:
+        del sys.modules[_name]
 _users_own = sys.modules.pop("dl", None)
 sys.modules["dl"] = None  # type: ignore[assignment]
 try:
