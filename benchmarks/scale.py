@@ -172,7 +172,7 @@ def main() -> int:
     parser.add_argument("--many", type=int, default=2000)
     parser.add_argument("--features", default="graph", help="of the small scans")
     parser.add_argument("--size", type=float, default=TINY, help=f"of the small scans; an adult's is {ADULT}")
-    parser.add_argument("--adults", type=int, default=10, help="may be 0")
+    parser.add_argument("--adults", type=int, default=16, help="may be 0")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)

@@ -33,8 +33,8 @@ class Capacity(NamedTuple):
         return cls(sum(w["nthreads"] for w in workers), sum(w["memory_limit"] or math.inf for w in workers))
 
     def admits(self, footprints: list[int]) -> bool:
-        """One scan more than there are threads keeps all busy. A single scan is always tried."""
-        return len(footprints) == 1 or (len(footprints) <= self.threads + 1 and sum(footprints) <= self.memory_bytes)
+        """With two scans a thread, one has work ready while the other waits. A single scan is always tried."""
+        return len(footprints) == 1 or (len(footprints) <= 2 * self.threads and sum(footprints) <= self.memory_bytes)
 
 
 def fly(client: Client, scans: Iterable[tuple[Steps[None], int]], say: Callable[[str], None] = lambda _: None) -> None:

@@ -38,7 +38,7 @@ def test_the_default_worker_count_keeps_to_cpu_affinity():
         os.sched_setaffinity(0, cores)
 
 
-@pytest.mark.parametrize(("share", "most"), [(0.01, 3), (0.4, 2), (0.6, 1), (3, 1)])
+@pytest.mark.parametrize(("share", "most"), [(0.01, 4), (0.4, 2), (0.6, 1), (3, 1)])
 def test_scans_in_flight_keep_to_the_threads_and_the_memory(client, share, most):
     in_flight, counts = set(), []
 
