@@ -1,9 +1,18 @@
+import locale
 import os
 from pathlib import Path
 
 import pytest
 
 from tbdask.pipeline.cluster import local_cluster
+
+
+@pytest.fixture(autouse=True)
+def _keep_the_locale():
+    """SimpleITK leaves it at C after it has written DICOM."""
+    before = locale.setlocale(locale.LC_ALL)
+    yield
+    locale.setlocale(locale.LC_ALL, before)
 
 
 @pytest.fixture(scope="session")

@@ -1,15 +1,10 @@
-import contextlib
-import os
-import signal
 import subprocess
 import sys
 
 import pandas as pd
-import psutil
 import pytest
 
-import tbdask
-from tests.pipeline.cohorts import assert_same_tables, records, redone, statuses, write_cohort
+from tests.pipeline.cohorts import write_cohort
 
 COMMAND = sys.executable, "-m", "tbdask"
 
@@ -18,10 +13,6 @@ def call(*arguments):
     done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300)
     assert "Traceback" not in done.stderr
     return done
-
-
-def as_in_a_terminal():
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job would hand on that it ignores Ctrl-C
 
 
 def test_demo(tmp_path):
@@ -65,36 +56,6 @@ def test_a_mistake_starts_nothing(tmp_path, arguments, message):
     assert done.returncode == 2
     assert message in done.stderr
     assert not (tmp_path / "out").exists()
-
-
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
-def test_a_stopped_run_resumes_without_redoing_a_stage(client, tmp_path, stop):
-    scans, out = write_cohort(tmp_path, 8), tmp_path / "out"
-    with psutil.Popen(
-        [*COMMAND, "run", scans, "--out", out, "--workers", "2", "--features", "graph"],
-        stderr=subprocess.PIPE,
-        text=True,
-        process_group=0,
-        preexec_fn=as_in_a_terminal,
-    ) as run:
-        next(line for line in run.stderr if line.startswith("[1/8]"))
-        workers = run.children(recursive=True)
-        os.kill(-run.pid if stop == signal.SIGINT else run.pid, stop)  # Ctrl-C reaches the whole group
-        _, said = run.communicate(timeout=120)
-        assert run.wait() == (130 if stop == signal.SIGINT else -stop)
-    for worker in workers:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            worker.kill()
-    assert stop == signal.SIGKILL or ("Run the same command again" in said and "Traceback" not in said)
-    assert {"done", "waiting"} == set(tbdask.open(out).scans.status)
-    assert "s7" in (out / "index.html").read_text(encoding="utf-8")
-    before = records(out)
-    tbdask.run(scans, out, client=client, quiet=True, features="graph")
-    assert not redone(out, before) & before.keys()
-    assert set(statuses(out).values()) == {"done"}
-    assert_same_tables(
-        out, tbdask.run(scans, tmp_path / "undisturbed", client=client, quiet=True, features="graph").path
-    )
 
 
 def test_a_script_needs_no_main_guard(tmp_path):

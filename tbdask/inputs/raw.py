@@ -68,6 +68,8 @@ def reading(path: Location) -> Iterator[io.BufferedReader]:
     try:
         with path.open("rb") as file:
             yield file
+    except FileNotFoundError:
+        raise UnreadableError(f"{path}: there is no such file. Correct the path, or leave this scan out.") from None
     except (EOFError, _InflateError, OSError) as error:
         if isinstance(error, OSError) and error.errno:
             raise UnreadableError(

@@ -251,7 +251,7 @@ def test_damaged_file_fails(path, hu, affine, damage, reason):
 
 
 def test_missing_file_fails(path):
-    assert_fails(path, "cannot be read")
+    assert_fails(path, "no such file")
 
 
 @pytest.mark.parametrize(
