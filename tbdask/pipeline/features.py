@@ -8,13 +8,13 @@ from distributed import Future, KilledWorker
 
 from tbdask.errors import OutageError, ScanError, UnreadableError, is_outage, some
 from tbdask.pipeline.failures import failure_of
-from tbdask.pipeline.fitness import check_cluster
+from tbdask.pipeline.fitness import Needs, check_cluster
 from tbdask.pipeline.flight import Steps, fly
 from tbdask.pipeline.pages import Pages, Report, write_report
 from tbdask.pipeline.retirement import was_retired
 from tbdask.pipeline.stages import MODULES, Keys, recipes
 from tbdask.pipeline.standing import publish_finished, survey
-from tbdask.pipeline.tasks import StageTasks, Submitter, Tasks, Timed
+from tbdask.pipeline.tasks import StageTasks, Submitter, TaskGraph, Tasks, Timed
 from tbdask.pipeline.work import Work
 from tbdask.store.claim import Claim
 from tbdask.store.records import Failure
@@ -99,8 +99,7 @@ def _stages(task: Tasks, work: Work, keys: Keys, finished: Finished) -> Steps[No
             if stage in finished:
                 submitted += start_after(stage)
             else:
-                stage_task = StageTasks(task, work.store, keys[stage])
-                submitted.append(future := MODULES[stage].submit(stage_task, work, finished))
+                submitted.append(future := task.spread(_lay_out(stage, work, keys, finished, task.submitter.needs)))
                 running[future] = stage
         return submitted
 
@@ -115,6 +114,10 @@ def _stages(task: Tasks, work: Work, keys: Keys, finished: Finished) -> Steps[No
             failures[stage], submitted = failed, []
     if failures:
         raise failures[min(failures, key=wanted.index)]
+
+
+def _lay_out(stage: Stage, work: Work, keys: Keys, finished: Finished, needs: Needs) -> TaskGraph:
+    return MODULES[stage].submit(StageTasks(needs, work.store, keys[stage]), work, finished)
 
 
 def _conclude(work: Work, keys: Keys, report: Report, claim: Claim) -> Failure | None:

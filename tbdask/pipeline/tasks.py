@@ -8,8 +8,11 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+from dask.local import get_sync
 from dask.sizeof import sizeof
 from dask.task_spec import List, Task, TaskRef
+from dask.typing import Key
+from dask.utils import key_split
 from distributed import Client, Future
 
 from tbdask.pipeline.fitness import Needs, require
@@ -17,6 +20,8 @@ from tbdask.store.scan import ScanStore
 from tbdask.store.stages import Made, StageRecord
 
 T = TypeVar("T")
+
+TaskGraph = Sequence[Task]  # The last one gives the result.
 
 
 @dataclass(frozen=True)
@@ -38,47 +43,58 @@ class Submitter:
         self.client, self.needs = client, needs
         self._anchors: dict[str, Future[Any]] = {}
 
-    def task(self, function: Callable[..., object], runner: Callable[..., object], *arguments: object) -> Task:
+    def submit(self, tasks: TaskGraph, priority: int) -> Future[Any]:
+        """In one go, they cost the scheduler less than one by one."""
         # A scheduler remembers every group of tasks that it has seen, and starts a new one when a group runs empty.
-        if (group := function.__name__.strip("_")) not in self._anchors:
+        for group in {key_split(task.key) for task in tasks} - self._anchors.keys():
             self._anchors[group] = self.client.submit(int, key=(group, uuid.uuid4().hex))
-        given = (List(*argument) if isinstance(argument, list) else argument for argument in arguments)
-        return Task((group, uuid.uuid4().hex), runner, self.needs, function, *given)
-
-    def submit(self, tasks: Sequence[Task], priority: int) -> Future[Any]:
-        """The last one's result. In one go, they cost the scheduler less than one by one."""
-        graph = {task.key: task for task in tasks}
-        future: Future[Any] = self.client.get(graph, tasks[-1].key, sync=False, priority=priority)
+        future: Future[Any] = self.client.get(_by_key(tasks), tasks[-1].key, sync=False, priority=priority)
         return future
 
 
 @dataclass(frozen=True)
 class Tasks:
-    """Submits single functions."""
+    """Submits a scan's tasks."""
 
     submitter: Submitter
     priority: int
 
     def __call__(self, function: Callable[..., T], *arguments: object) -> "Future[Timed[T]]":
-        return self.submitter.submit([self.submitter.task(function, _run, *arguments)], self.priority)
+        return self.spread([_task(_run, self.submitter.needs, function, *arguments)])
+
+    def spread(self, tasks: TaskGraph) -> Future[Any]:
+        return self.submitter.submit(tasks, self.priority)
 
 
 class StageTasks:
     """Lays out a stage's tasks. Their arguments may be earlier tasks, or lists of them."""
 
-    def __init__(self, tasks: Tasks, store: ScanStore, key: str) -> None:
-        self._submitter, self._priority = tasks.submitter, tasks.priority
-        self._storing = partial(_run_and_store, store, key)
+    def __init__(self, needs: Needs, store: ScanStore, key: str) -> None:
+        self._needs, self._storing = needs, partial(_run_and_store, store, key)
         self._laid_out: list[Task] = []
 
     def __call__(self, function: Callable[..., object], *arguments: object) -> TaskRef:
-        self._laid_out.append(task := self._submitter.task(function, _run, *arguments))
+        self._laid_out.append(task := _task(_run, self._needs, function, *arguments))
         return TaskRef(task.key)
 
-    def storing(self, function: Callable[..., Made], *arguments: object) -> "Future[Timed[StageRecord]]":
-        """Submits all. This task's worker stores what it makes, so that outlives the scheduler and the submitter."""
-        last = self._submitter.task(function, self._storing, *arguments)
-        return self._submitter.submit([*self._laid_out, last], self._priority)
+    def storing(self, function: Callable[..., Made], *arguments: object) -> TaskGraph:
+        """The last task. Its worker stores what it makes, so that outlives the scheduler and the submitter."""
+        return [*self._laid_out, _task(self._storing, self._needs, function, *arguments)]
+
+
+def run_here(stage: TaskGraph) -> StageRecord:
+    """Within a worker's task, one after another. Each result is freed after its last use."""
+    stored: Timed[StageRecord] = get_sync(_by_key(stage), stage[-1].key)
+    return stored.value
+
+
+def _task(runner: Callable[..., object], needs: Needs, function: Callable[..., object], *arguments: object) -> Task:
+    given = (List(*argument) if isinstance(argument, list) else argument for argument in arguments)
+    return Task((function.__name__.strip("_"), uuid.uuid4().hex), runner, needs, function, *given)
+
+
+def _by_key(tasks: TaskGraph) -> dict[Key, Task]:
+    return {task.key: task for task in tasks}
 
 
 def _run(needs: Needs, function: Callable[..., T], *arguments: object) -> Timed[T]:

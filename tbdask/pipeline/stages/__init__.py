@@ -1,16 +1,15 @@
 """The work of a scan's stages, which `tbdask.store.stages` declares. A stage's module has two functions:
 
 `settings(work)` gives all that its results depend on, besides the stage before and its method version.
-`submit(task, work, finished)` lays out tasks, the last of which makes the stage's record and files.
+`submit(task, work, finished)` lays out tasks, the last of which makes the stage's record and files. It may be
+called by the submitter or by a worker.
 """
 
 from collections.abc import Mapping
-from typing import Any, Protocol
-
-from distributed import Future
+from typing import Protocol
 
 from tbdask.pipeline.stages import findings, graph, pictures, supervoxels, volumes
-from tbdask.pipeline.tasks import StageTasks
+from tbdask.pipeline.tasks import StageTasks, TaskGraph
 from tbdask.pipeline.work import Work
 from tbdask.store import stages
 from tbdask.store.records import Inputs, key_of
@@ -19,7 +18,7 @@ from tbdask.store.records import Inputs, key_of
 class StageModule(Protocol):
     def settings(self, work: Work) -> object: ...
 
-    def submit(self, task: StageTasks, work: Work, finished: stages.Finished) -> Future[Any]: ...
+    def submit(self, task: StageTasks, work: Work, finished: stages.Finished) -> TaskGraph: ...
 
 
 MODULES: Mapping[stages.Stage, StageModule] = {

@@ -2,15 +2,13 @@
 
 from itertools import chain
 
-from distributed import Future
-
 from tbdask.anatomy.disease import with_disease
 from tbdask.anatomy.grid import Volume
 from tbdask.findings.measure import measure_findings
-from tbdask.pipeline.tasks import StageTasks, Timed
+from tbdask.pipeline.tasks import StageTasks, TaskGraph
 from tbdask.pipeline.work import Work
 from tbdask.store.scan import ScanStore
-from tbdask.store.stages import CT, FindingsRecord, Finished, Made, StageRecord
+from tbdask.store.stages import CT, FindingsRecord, Finished, Made
 from tbdask.store.tables import lesion_files
 from tbdask.store.volumes import label_files, read_volume
 
@@ -19,7 +17,7 @@ def settings(work: Work) -> object:
     return _may_lack_disease(work)
 
 
-def submit(task: StageTasks, work: Work, finished: Finished) -> Future[Timed[StageRecord]]:
+def submit(task: StageTasks, work: Work, finished: Finished) -> TaskGraph:
     return task.storing(_measure, work.store, _may_lack_disease(work))
 
 

@@ -1,7 +1,6 @@
 """Texture and the lung graph: coarse scales by slab, then sums per region by chunk, then the tables."""
 
 import numpy as np
-from distributed import Future
 from numpy.typing import NDArray
 
 from tbdask.anatomy.box import Box
@@ -9,10 +8,10 @@ from tbdask.anatomy.grid import Grid, Volume
 from tbdask.anatomy.resample import Resampler
 from tbdask.arrays import Floats
 from tbdask.graphs.lung_graph import Layout, LungGraph
-from tbdask.pipeline.tasks import StageTasks, Timed
+from tbdask.pipeline.tasks import StageTasks, TaskGraph
 from tbdask.pipeline.work import Work
 from tbdask.store.scan import ScanStore
-from tbdask.store.stages import CT, Finished, GraphRecord, Lung, Made, StageRecord, SupervoxelsRecord, VolumesRecord
+from tbdask.store.stages import CT, Finished, GraphRecord, Lung, Made, SupervoxelsRecord, VolumesRecord
 from tbdask.store.tables import graph_files
 from tbdask.store.volumes import open_voxels
 from tbdask.texture import regional
@@ -22,7 +21,7 @@ def settings(work: Work) -> object:
     return work.job.graph.chunk_mm
 
 
-def submit(task: StageTasks, work: Work, finished: Finished) -> Future[Timed[StageRecord]]:
+def submit(task: StageTasks, work: Work, finished: Finished) -> TaskGraph:
     store, scan, parcels = work.store, finished[VolumesRecord], finished[SupervoxelsRecord]
     grid, largest = parcels.grid, work.job.graph.chunk_mm
     both = Box.enclosing(lung.box for lung in parcels.lungs)

@@ -1,13 +1,11 @@
 """A report's pictures. They are stored, so that the page can be written again without the voxels."""
 
-from distributed import Future
-
 from tbdask.findings.results import Findings
-from tbdask.pipeline.tasks import StageTasks, Timed
+from tbdask.pipeline.tasks import StageTasks, TaskGraph
 from tbdask.pipeline.work import Work
 from tbdask.report import draw_pictures
 from tbdask.store.scan import ScanStore
-from tbdask.store.stages import CT, FindingsRecord, Finished, Made, PicturesRecord, StageRecord
+from tbdask.store.stages import CT, FindingsRecord, Finished, Made, PicturesRecord
 from tbdask.store.volumes import read_volume
 
 
@@ -15,7 +13,7 @@ def settings(work: Work) -> object:
     return None
 
 
-def submit(task: StageTasks, work: Work, finished: Finished) -> Future[Timed[StageRecord]]:
+def submit(task: StageTasks, work: Work, finished: Finished) -> TaskGraph:
     return task.storing(_draw, work.store)
 
 

@@ -1,7 +1,6 @@
 """Supervoxels on the 1 mm grid, one task to a lung."""
 
 import numpy as np
-from distributed import Future
 from numpy.typing import NDArray
 
 from tbdask.anatomy.box import Box
@@ -10,10 +9,10 @@ from tbdask.anatomy.resample import Resampler, millimetre_grid
 from tbdask.anatomy.supervoxels import HALO, supervoxels
 from tbdask.errors import ScanError
 from tbdask.job import GraphSettings
-from tbdask.pipeline.tasks import StageTasks, Timed
+from tbdask.pipeline.tasks import StageTasks, TaskGraph
 from tbdask.pipeline.work import Work
 from tbdask.store.scan import ScanStore
-from tbdask.store.stages import CT, Finished, Lung, Made, StageRecord, SupervoxelsRecord, VolumesRecord
+from tbdask.store.stages import CT, Finished, Lung, Made, SupervoxelsRecord, VolumesRecord
 from tbdask.store.volumes import label_files, open_voxels
 
 Parcels = tuple[int, Box, NDArray[np.uint16]]  # a side, its box, and its regions from 1
@@ -23,7 +22,7 @@ def settings(work: Work) -> object:
     return work.job.graph.supervoxel_mm, float(work.job.graph.contrast_hu)
 
 
-def submit(task: StageTasks, work: Work, finished: Finished) -> Future[Timed[StageRecord]]:
+def submit(task: StageTasks, work: Work, finished: Finished) -> TaskGraph:
     store, scan = work.store, finished[VolumesRecord]
     grid = millimetre_grid(scan.grid, Box.enclosing(scan.lungs.values()))
     lungs = [task(_parcellate, store, scan, grid, side, work.job.graph) for side in sorted(scan.lungs)]

@@ -3,7 +3,6 @@
 import hashlib
 
 import numpy as np
-from distributed import Future
 from numpy.typing import NDArray
 
 from tbdask.anatomy.extent import extent_flags, lung_boxes
@@ -11,9 +10,9 @@ from tbdask.anatomy.grid import Volume
 from tbdask.anatomy.lungs import segment_lungs
 from tbdask.inputs.masks import read_mask
 from tbdask.inputs.scans import Scan, read_scan
-from tbdask.pipeline.tasks import StageTasks, Timed
+from tbdask.pipeline.tasks import StageTasks, TaskGraph
 from tbdask.pipeline.work import Work
-from tbdask.store.stages import GIVEN, SEGMENTED, Finished, Made, StageRecord, VolumesRecord
+from tbdask.store.stages import GIVEN, SEGMENTED, Finished, Made, VolumesRecord
 from tbdask.store.volumes import scan_files
 
 
@@ -21,7 +20,7 @@ def settings(work: Work) -> object:
     return work.job.orientation, work.lungmask and ("lungmask", work.lungmask.sha256)
 
 
-def submit(task: StageTasks, work: Work, finished: Finished) -> Future[Timed[StageRecord]]:
+def submit(task: StageTasks, work: Work, finished: Finished) -> TaskGraph:
     return task.storing(_ingest, work)
 
 
