@@ -1,0 +1,105 @@
+"""Rotation-invariant uniform local binary patterns (Ojala et al. 2002), equal to scikit-image's.
+
+On smooth tissue an interpolated neighbour often ties with the centre, and rounding decides. So the interpolation
+is in float64, at the pixel's place in the whole image, and rounds at the same steps as scikit-image's.
+"""
+
+import functools
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from tbdask.arrays import Indices, Reals
+from tbdask.compiled import inlined
+
+RADII = (1, 2, 3)
+_POINTS_PER_RADIUS = 8
+
+
+def code_count(radius: int) -> int:
+    return _POINTS_PER_RADIUS * radius + 2
+
+
+def lbp_codes(levels: NDArray[np.uint8], radius: int, box: tuple[slice, ...] = np.s_[:, :]) -> NDArray[np.uint8]:
+    """The code of each pixel of `levels[box]`, from P = 8 × radius points on a circle around it.
+
+    Where the points that are at least as bright as the pixel form one arc, the code is their number; elsewhere it is
+    P + 1. The circle sees past the box, and zeros past the image.
+    """
+    if radius not in RADII:
+        raise ValueError(f"The radius is {radius}. Choose from {RADII}.")
+    rows, columns = (range(length)[span] for length, span in zip(levels.shape, box, strict=True))
+    surround = np.pad(levels, radius)[rows.start : rows.stop + 2 * radius, columns.start : columns.stop + 2 * radius]
+    row_offsets, column_offsets = _circle(radius)
+    codes = np.empty((len(rows), len(columns)), np.uint8)
+    _fill_codes(np.ascontiguousarray(surround), *_taps(row_offsets, rows), *_taps(column_offsets, columns), codes)
+    return codes
+
+
+@functools.cache
+def _circle(radius: int) -> Reals:
+    """The points' offsets along rows and columns."""
+    points = _POINTS_PER_RADIUS * radius
+    angles = 2 * np.pi * np.arange(points) / points
+    return np.round(radius * np.array([-np.sin(angles), np.cos(angles)]), 5)
+
+
+def _taps(offsets: Reals, places: range) -> tuple[Indices, Reals]:
+    """Along one axis: each point's step to the pixel before it, and from each place, the weight of the one after."""
+    positions = offsets[:, np.newaxis] + np.arange(places.start, places.stop, dtype=np.float64)
+    return np.floor(offsets).astype(np.intp), positions - np.floor(positions)
+
+
+@numba.njit(cache=True, nogil=True)  # not `kernel`, whose fused multiply-adds would round differently
+def _fill_codes(
+    surround: NDArray[np.uint8],
+    row_steps: Indices,
+    row_weights: Reals,
+    column_steps: Indices,
+    column_weights: Reals,
+    codes: NDArray[np.uint8],
+) -> None:
+    points, width = column_weights.shape
+    radius = points // _POINTS_PER_RADIUS
+    span = 2 * radius + 1
+    recent = np.empty((span, width + 2 * radius))  # a ring of rows, which stays in the cache
+    patterns = np.zeros(width, np.int64)
+    for newest in range(len(surround)):
+        source, target = surround[newest], recent[newest % span]
+        for x in range(len(source)):
+            target[x] = source[x]
+        y = newest - 2 * radius
+        if y < 0:
+            continue
+        centre = recent[(y + radius) % span, radius:]
+        for point in range(points):
+            row, column = y + radius + row_steps[point], radius + column_steps[point]
+            upper, lower = recent[row % span, column:], recent[(row + 1) % span, column:]
+            if point % (points // 4) == 0:  # on an axis, and so on a pixel
+                for x in range(width):
+                    patterns[x] = patterns[x] << 1 | (upper[x] >= centre[x])
+                continue
+            down, weights = row_weights[point, y], column_weights[point]
+            for x in range(width):
+                right = weights[x]
+                top = (1 - right) * upper[x] + right * upper[x + 1]
+                bottom = (1 - right) * lower[x] + right * lower[x + 1]
+                patterns[x] = patterns[x] << 1 | ((1 - down) * top + down * bottom >= centre[x])
+        out = codes[y]
+        for x in range(width):
+            pattern, patterns[x] = patterns[x], 0
+            changes = (pattern ^ pattern >> 1) & ((1 << points - 1) - 1)
+            changes &= changes - 1
+            changes &= changes - 1  # with two cleared, one arc has none left
+            out[x] = points + 1 if changes else _bit_count(pattern)
+
+
+@inlined
+def _bit_count(bits: int) -> int:
+    """For up to 32 bits."""
+    bits -= bits >> 1 & 0x55555555
+    bits = (bits & 0x33333333) + (bits >> 2 & 0x33333333)
+    bits = (bits + (bits >> 4)) & 0x0F0F0F0F
+    bits += bits >> 8
+    return (bits + (bits >> 16)) & 0x3F
