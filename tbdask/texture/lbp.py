@@ -60,39 +60,50 @@ def _fill_codes(
     column_weights: Reals,
     codes: NDArray[np.uint8],
 ) -> None:
+    """Interpolate along each row once, for all the circles that cross it, and then between rows."""
     points, width = column_weights.shape
-    radius = points // _POINTS_PER_RADIUS
-    span = 2 * radius + 1
-    recent = np.empty((span, width + 2 * radius))  # a ring of rows, which stays in the cache
-    patterns = np.zeros(width, np.int64)
+    radius, half, quarter = points // _POINTS_PER_RADIUS, points // 2, points // 4
+    span = 2 * radius + 2
+    line = np.zeros(width + span)
+    # A ring of rows, each as seen from the points of the upper half. Their twins, mirrored below, see the same.
+    recent = np.zeros((span, half + 1, width))
+    patterns = np.empty(width, np.int64)
     for newest in range(len(surround)):
-        source, target = surround[newest], recent[newest % span]
-        for x in range(len(source)):
-            target[x] = source[x]
+        for x in range(surround.shape[1]):
+            line[x] = surround[newest, x]
+        for point in range(half + 1):
+            shifted, slot = line[radius + column_steps[point] :], newest % span
+            for x in range(width):
+                right = column_weights[point, x]
+                recent[slot, point, x] = (1 - right) * shifted[x] + right * shifted[x + 1]
         y = newest - 2 * radius
         if y < 0:
             continue
-        centre = recent[(y + radius) % span, radius:]
-        for point in range(points):
-            row, column = y + radius + row_steps[point], radius + column_steps[point]
-            upper, lower = recent[row % span, column:], recent[(row + 1) % span, column:]
-            if point % (points // 4) == 0:  # on an axis, and so on a pixel
-                for x in range(width):
-                    patterns[x] = patterns[x] << 1 | (upper[x] >= centre[x])
-                continue
-            down, weights = row_weights[point, y], column_weights[point]
-            for x in range(width):
-                right = weights[x]
-                top = (1 - right) * upper[x] + right * upper[x + 1]
-                bottom = (1 - right) * lower[x] + right * lower[x + 1]
-                patterns[x] = patterns[x] << 1 | ((1 - down) * top + down * bottom >= centre[x])
-        out = codes[y]
+
+        middle = (y + radius) % span
         for x in range(width):
-            pattern, patterns[x] = patterns[x], 0
-            changes = (pattern ^ pattern >> 1) & ((1 << points - 1) - 1)
-            changes &= changes - 1
-            changes &= changes - 1  # with two cleared, one arc has none left
-            out[x] = points + 1 if changes else _bit_count(pattern)
+            centre = recent[middle, quarter, x]  # the topmost point is in the pixel's own column
+            patterns[x] = (recent[middle, 0, x] >= centre) | (recent[middle, half, x] >= centre) << half
+        for point in range(1, half):
+            twin = points - point
+            row, twin_row = (middle + row_steps[point]) % span, (middle + row_steps[twin]) % span
+            next_row, next_twin_row = (row + 1) % span, (twin_row + 1) % span
+            down, twin_down = row_weights[point, y], row_weights[twin, y]
+            for x in range(width):
+                centre = recent[middle, quarter, x]
+                above = (1 - down) * recent[row, point, x] + down * recent[next_row, point, x]
+                below = (1 - twin_down) * recent[twin_row, point, x] + twin_down * recent[next_twin_row, point, x]
+                patterns[x] |= (1 << point if above >= centre else 0) | (1 << twin if below >= centre else 0)
+        for x in range(width):
+            codes[y, x] = _code(patterns[x], points)
+
+
+@inlined
+def _code(pattern: int, points: int) -> int:
+    changes = (pattern ^ pattern >> 1) & ((1 << points - 1) - 1)
+    changes &= changes - 1
+    changes &= changes - 1  # with two cleared, one arc has none left
+    return points + 1 if changes else _bit_count(pattern)
 
 
 @inlined

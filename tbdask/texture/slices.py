@@ -43,10 +43,14 @@ def grey_levels(hu: NDArray[np.int16]) -> NDArray[np.uint8]:
 
 def slice_features(hu: NDArray[np.int16], lungs: NDArray[np.uint8], view: View) -> SliceFeatures:
     """The features of a slab and its lung mask, ordered by slice and then by side. A slab may give no rows."""
+    if lungs.shape != hu.shape:
+        raise ValueError(f"The mask's shape is {lungs.shape}. It must be the slab's, {hu.shape}.")
     slices, sides, pixels, values = [], [], [], []
     for index, (plane, labels) in enumerate(zip(hu, lungs, strict=True)):
-        if regions := [(side, region) for side, region in _regions(labels, view) if region.any()]:
-            levels = grey_levels(plane)
+        regions = [(side, region) for side, region in _regions(labels, view) if region.any()]
+        if not regions:
+            continue
+        levels = grey_levels(plane)
         for side, region in regions:
             slices.append(index)
             sides.append(side)
