@@ -4,8 +4,6 @@ python benchmarks/kernels.py CT.nii.gz LUNGS.nii.gz
 """
 
 import argparse
-import time
-import timeit
 from pathlib import Path
 
 import cc3d
@@ -15,6 +13,7 @@ import SimpleITK as sitk
 from scipy import ndimage
 from skimage.restoration import denoise_tv_chambolle
 from threadpoolctl import threadpool_limits
+from timing import seconds
 
 from tbdask.anatomy.box import Box
 from tbdask.anatomy.contacts import touching
@@ -30,10 +29,6 @@ from tbdask.inputs.scans import read_scan
 from tbdask.texture.batches import LANES
 from tbdask.texture.regional import regional_texture
 from tbdask.texture.steering import local_frames
-
-
-def seconds(function) -> float:
-    return min(timeit.repeat(function, timer=time.process_time, number=1, repeat=3))
 
 
 def compare(job: str, ours, **libraries) -> None:
