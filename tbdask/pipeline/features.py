@@ -9,12 +9,12 @@ from distributed import Future, KilledWorker
 from tbdask.errors import OutageError, ScanError, UnreadableError, is_outage, some
 from tbdask.pipeline.failures import failure_of
 from tbdask.pipeline.fitness import Needs, check_cluster
-from tbdask.pipeline.flight import Steps, fly
+from tbdask.pipeline.flight import Gauge, Steps, fly
 from tbdask.pipeline.pages import Pages, Report, write_report
-from tbdask.pipeline.retirement import was_retired
+from tbdask.pipeline.retirement import stop_if_abandoned, was_retired
 from tbdask.pipeline.stages import MODULES, Keys, recipes
 from tbdask.pipeline.standing import publish_finished, survey
-from tbdask.pipeline.tasks import StageTasks, Submitter, TaskGraph, Tasks, Timed
+from tbdask.pipeline.tasks import StageTasks, Submitter, TaskGraph, Tasks, Timed, run_here
 from tbdask.pipeline.work import Work
 from tbdask.store.claim import Claim
 from tbdask.store.records import Failure
@@ -41,24 +41,45 @@ class Update:
         ended: Callable[[str, Failure | None], None],
         say: Callable[[str], None],
     ) -> None:
-        self._submitter, self._pages, self._ended, self._say = submitter, pages, ended, say
+        self._submitter, self._pages, self._ended = submitter, pages, ended
+        self._gauge = Gauge(submitter.client, say)
         self._suspects: list[Work] = []
         self._deaths: Counter[tuple[str, str]] = Counter()
 
     def run(self, scans: Sequence[tuple[Work, int]]) -> None:
         """Each scan comes with its footprint in bytes."""
-        steps = ((self._process(work, place, alone=False), size) for place, (work, size) in enumerate(scans))
-        fly(self._submitter.client, steps, self._say)
+        steps = (
+            (self._first_try(work, position, footprint, behind=len(scans) - position - 1), footprint)
+            for position, (work, footprint) in enumerate(scans)
+        )
+        fly(self._submitter.client, steps, self._gauge)
         # Dask blames a worker's death on every task that was waiting there. Only a try alone shows the culprit.
         for _ in range(_TRIES_ALONE):
             suspects, self._suspects = self._suspects, []
             for work in suspects:
-                fly(self._submitter.client, [(self._process(work, 0, alone=True), 0)], self._say)
+                fly(self._submitter.client, [(self._spread(work, 0, alone=True), 0)], self._gauge)
         if self._suspects:
             names = some(work.store.id for work in self._suspects)
             raise OutageError(f"Workers kept being retired before they had finished {names}. Give them more time.")
 
-    def _process(self, work: Work, position: int, *, alone: bool) -> Steps[None]:
+    def _first_try(self, work: Work, position: int, footprint: int, *, behind: int) -> Steps[None]:
+        """While the scans behind it can keep the cluster busy, a scan is one task, which is far less to schedule."""
+        if self._gauge.read().is_filled_by(behind, footprint):
+            task, report = Tasks(self._submitter, priority=-position), self._pages.report(work.store.id)
+            future = yield [task(_whole_scan, work, recipes(work), report, self._submitter.needs)]
+            try:
+                failure = _outcome("any", future)
+            except _StageFailed as failed:
+                if isinstance(failed.error, KilledWorker):
+                    self._suspects.append(work)
+                    return
+                # Spreading what is left of it names the stage, and finishes the other branches.
+            else:
+                self._ended(work.store.id, failure)
+                return
+        yield from self._spread(work, position, alone=False)
+
+    def _spread(self, work: Work, position: int, *, alone: bool) -> Steps[None]:
         task, claim = Tasks(self._submitter, priority=-position), self._submitter.needs.claim
         keys: Keys = {}
         try:
@@ -85,6 +106,15 @@ class Update:
             self._submitter.needs.claim.confirm()
             check_cluster(self._submitter.client, self._submitter.needs)
         return True
+
+
+def _whole_scan(work: Work, recipes: Keys, report: Report, needs: Needs) -> Failure | None:
+    keys, finished = survey(work, recipes, needs.claim)
+    for stage in stages_of(work.job.features):
+        if stage not in finished:
+            finished.add(run_here(_lay_out(stage, work, keys, finished, needs)))
+    stop_if_abandoned()
+    return _conclude(work, keys, report, needs.claim)
 
 
 def _stages(task: Tasks, work: Work, keys: Keys, finished: Finished) -> Steps[None]:

@@ -36,10 +36,30 @@ class Capacity(NamedTuple):
         """With two scans a thread, one has work ready while the other waits. A single scan is always tried."""
         return len(footprints) == 1 or (len(footprints) <= 2 * self.threads and sum(footprints) <= self.memory_bytes)
 
+    def is_filled_by(self, scans: int, footprint: int) -> bool:
+        """Whether there is a scan for every thread, and the memory for them."""
+        return 0 < self.threads <= scans and self.threads * footprint <= self.memory_bytes
 
-def fly(client: Client, scans: Iterable[tuple[Steps[None], int]], say: Callable[[str], None] = lambda _: None) -> None:
+
+class Gauge:
+    """A cluster's capacity as it was at most a second ago."""
+
+    def __init__(self, client: Client, say: Callable[[str], None] = lambda _: None) -> None:
+        self._client, self._say = client, say
+        self._next_survey, self._surveys_without_workers = -math.inf, 0
+
+    def read(self) -> Capacity:
+        if time.monotonic() >= self._next_survey:
+            self._capacity, self._next_survey = Capacity.of(self._client), time.monotonic() + _SURVEY_EVERY_S
+            self._surveys_without_workers = 0 if self._capacity.threads else self._surveys_without_workers + 1
+            if self._surveys_without_workers == _LONGER_THAN_A_RESTART:
+                self._say("The scheduler has no workers left. Waiting for one. If they keep dying, their logs say why.")
+        return self._capacity
+
+
+def fly(client: Client, scans: Iterable[tuple[Steps[None], int]], gauge: Gauge | None = None) -> None:
     """Each scan comes with its footprint in bytes. They start in order."""
-    waiting = deque(scans)
+    gauge, waiting = gauge or Gauge(client), deque(scans)
     in_flight: dict[Steps[None], int] = {}
     running: dict[Future[Any], Steps[None]] = {}
     ended: SimpleQueue[Future[Any]] = SimpleQueue()
@@ -54,14 +74,9 @@ def fly(client: Client, scans: Iterable[tuple[Steps[None], int]], say: Callable[
             running[task] = steps
             task.add_done_callback(ended.put)
 
-    next_survey, surveys_without_workers = 0.0, 0
     try:
         while waiting or running:
-            if time.monotonic() >= next_survey:
-                capacity, next_survey = Capacity.of(client), time.monotonic() + _SURVEY_EVERY_S
-                surveys_without_workers = 0 if capacity.threads else surveys_without_workers + 1
-                if surveys_without_workers == _LONGER_THAN_A_RESTART:
-                    say("The scheduler has no workers left. Waiting for one. If they keep dying, their logs say why.")
+            capacity = gauge.read()
             while waiting and capacity.admits([*in_flight.values(), waiting[0][1]]):
                 steps, footprint = waiting.popleft()
                 in_flight[steps] = footprint

@@ -1,4 +1,4 @@
-"""Telling a worker that was told to go, as at a time limit or on pre-emption, from one that a scan has killed."""
+"""Workers that are told to go, as at a time limit or on pre-emption. They stop early, and no scan is blamed."""
 
 import asyncio
 import signal
@@ -6,7 +6,8 @@ from contextlib import suppress
 from weakref import WeakSet
 
 import psutil
-from distributed import Client, Worker
+from distributed import Client, Reschedule, Worker, get_worker
+from distributed.worker import WORKER_ANY_RUNNING
 
 _CLOSING = "closing-worker"  # as Dask calls it, when a worker is closed through its nanny or its scheduler
 _NEAR_THE_LIMIT = 0.85
@@ -17,6 +18,14 @@ _prepared: WeakSet[Worker] = WeakSet()
 
 def was_retired(client: Client, worker: str) -> bool:
     return any(event.get("action") == _CLOSING for _, event in client.get_events(worker))
+
+
+def stop_if_abandoned() -> None:
+    """Dask cannot interrupt a task when its run ends or its worker closes, so a long one must look for itself."""
+    worker = get_worker()
+    task = worker.state.tasks.get(worker.get_current_task())
+    if not task or task.state == "cancelled" or worker.status not in WORKER_ANY_RUNNING:
+        raise Reschedule
 
 
 def announce_sigterm(worker: Worker) -> None:

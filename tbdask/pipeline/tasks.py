@@ -16,6 +16,7 @@ from dask.utils import key_split
 from distributed import Client, Future
 
 from tbdask.pipeline.fitness import Needs, require
+from tbdask.pipeline.retirement import stop_if_abandoned
 from tbdask.store.scan import ScanStore
 from tbdask.store.stages import Made, StageRecord
 
@@ -43,13 +44,10 @@ class Submitter:
         self.client, self.needs = client, needs
         self._anchors: dict[str, Future[Any]] = {}
 
-    def submit(self, tasks: TaskGraph, priority: int) -> Future[Any]:
-        """In one go, they cost the scheduler less than one by one."""
-        # A scheduler remembers every group of tasks that it has seen, and starts a new one when a group runs empty.
-        for group in {key_split(task.key) for task in tasks} - self._anchors.keys():
+    def anchor(self, group: str) -> None:
+        """A scheduler remembers every group of tasks that it has seen, and starts a new one when a group runs empty."""
+        if group not in self._anchors:
             self._anchors[group] = self.client.submit(int, key=(group, uuid.uuid4().hex))
-        future: Future[Any] = self.client.get(_by_key(tasks), tasks[-1].key, sync=False, priority=priority)
-        return future
 
 
 @dataclass(frozen=True)
@@ -60,10 +58,16 @@ class Tasks:
     priority: int
 
     def __call__(self, function: Callable[..., T], *arguments: object) -> "Future[Timed[T]]":
-        return self.spread([_task(_run, self.submitter.needs, function, *arguments)])
+        self.submitter.anchor(key_split(key := _new_key(function)))
+        call = partial(_run, self.submitter.needs, function, *arguments)  # Dask would search bare arguments for tasks.
+        return self.submitter.client.submit(call, key=key, priority=self.priority)
 
-    def spread(self, tasks: TaskGraph) -> Future[Any]:
-        return self.submitter.submit(tasks, self.priority)
+    def spread(self, stage: TaskGraph) -> "Future[Timed[StageRecord]]":
+        """In one go, they cost the scheduler less than one by one."""
+        for task in stage:
+            self.submitter.anchor(key_split(task.key))
+        last: Future[Any] = self.submitter.client.get(_by_key(stage), stage[-1].key, sync=False, priority=self.priority)
+        return last
 
 
 class StageTasks:
@@ -90,7 +94,11 @@ def run_here(stage: TaskGraph) -> StageRecord:
 
 def _task(runner: Callable[..., object], needs: Needs, function: Callable[..., object], *arguments: object) -> Task:
     given = (List(*argument) if isinstance(argument, list) else argument for argument in arguments)
-    return Task((function.__name__.strip("_"), uuid.uuid4().hex), runner, needs, function, *given)
+    return Task(_new_key(function), runner, needs, function, *given)
+
+
+def _new_key(function: Callable[..., object]) -> Key:
+    return function.__name__.strip("_"), uuid.uuid4().hex
 
 
 def _by_key(tasks: TaskGraph) -> dict[Key, Task]:
@@ -99,6 +107,7 @@ def _by_key(tasks: TaskGraph) -> dict[Key, Task]:
 
 def _run(needs: Needs, function: Callable[..., T], *arguments: object) -> Timed[T]:
     require(needs)
+    stop_if_abandoned()
     seconds: dict[str, float] = {}
 
     def unwrap(argument: object) -> object:
