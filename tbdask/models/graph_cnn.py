@@ -12,14 +12,14 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from tbdask.arrays import Floats, Indices, Mask, Reals
 from tbdask.models.folds import assign_folds
-from tbdask.models.histograms import CHANNELS, class_means, histograms, learn_borders, telling_channels
+from tbdask.models.histograms import CHANNELS, class_means, histograms, learn_borders, softened, telling_channels
 
 _WEIGHTS = "network."
 _OFFSET_ROUNDS = 200
 
 
 class Scaling(NamedTuple):
-    """From histograms to the network's input. The root evens out the noise of counts, and the rest standardises."""
+    """From histograms to the network's input: softened, less the mean image, and with one spread for all bins."""
 
     channels: Indices
     centre: Floats
@@ -27,12 +27,12 @@ class Scaling(NamedTuple):
 
     @classmethod
     def learn(cls, images: Floats, channels: Indices) -> Self:
-        roots = np.sqrt(images[:, channels])
-        centre = roots.mean(axis=0)
-        return cls(channels, centre, np.array((roots - centre).std() if np.ptp(roots, axis=0).any() else 1, np.float32))
+        soft = softened(images[:, channels])
+        centre = soft.mean(axis=0)
+        return cls(channels, centre, np.array((soft - centre).std() if np.ptp(soft, axis=0).any() else 1, np.float32))
 
     def apply(self, images: Floats) -> Floats:
-        return np.asarray((np.sqrt(images[:, self.channels]) - self.centre) / self.spread)
+        return np.asarray((softened(images[:, self.channels]) - self.centre) / self.spread)
 
 
 class GraphCNN(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

@@ -30,6 +30,11 @@ def histograms(embeddings: Sequence[Floats], borders: Reals) -> Floats:
     return images
 
 
+def softened(images: Floats) -> Floats:
+    """Most bins hold one node or none. A blur lets near misses count, and the root evens out the noise of counts."""
+    return np.asarray(np.sqrt(gaussian_filter(images, _BLUR_BINS, axes=(2, 3))))
+
+
 def class_means(images: Floats, classes: Indices) -> Floats:
     return np.stack([images[classes == k].mean(axis=0) for k in range(classes.max() + 1)])
 
@@ -37,10 +42,9 @@ def class_means(images: Floats, classes: Indices) -> Floats:
 def telling_channels(images: Floats, classes: Indices) -> Indices:
     """The channels, from 0, where the classes' means differ more than on average.
 
-    The measure is the share of a channel's variance that the means explain. Sparse bins hide a shift of
-    the whole, so the images are blurred first.
+    The measure is the share of a channel's variance that the means explain.
     """
-    smooth = gaussian_filter(np.sqrt(images), _BLUR_BINS, axes=(2, 3))
+    smooth = softened(images)
     explained, total = (
         values.var(axis=0, dtype=np.float64).sum(axis=(1, 2))
         for values in (class_means(smooth, classes)[classes], smooth)
