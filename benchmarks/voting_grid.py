@@ -19,8 +19,9 @@ from sklearn.utils.class_weight import compute_sample_weight
 from threadpoolctl import threadpool_limits
 
 from tbdask.arrays import Floats, Indices, Reals
+from tbdask.models.cart import SMALLEST_LEAF
 from tbdask.models.folds import assign_folds
-from tbdask.models.voters import GRIDS, SMALLEST_LEAF, TOLERANCE, Bayes, Logistic, Tree
+from tbdask.models.voters import GRIDS, TOLERANCE, Bayes, Logistic, Tree
 from tbdask.models.voting import FOLDS, SliceVoting
 
 NEW_SCANS = 400

@@ -5,18 +5,18 @@ They expect standardised features, and classes of equal weight. Grids run from t
 
 import warnings
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import gen_batches
 
 from tbdask.arrays import Floats, Indices, Reals
+from tbdask.models.cart import grow
 
-SMALLEST_LEAF = 0.005  # of the total weight
 TOLERANCE = 1e-3  # of the logistic loss's gradient
 
 _BLOCK_SLICES = 256
@@ -31,34 +31,24 @@ class Slices(NamedTuple):
 
 
 class Tree(NamedTuple):
-    """A decision tree, read down to `depth`. A leaf is its own child on both sides."""
+    """A complete decision tree: the columns and cuts of its levels end to end, and its leaves' shares of classes."""
 
     columns: Indices
     cuts: Reals
-    children: Indices
     shares: Reals
-    depth: Indices
 
     @classmethod
-    def path(cls, slices: Slices, depths: Sequence[float], seed: int) -> Iterator[Self]:
+    def path(cls, slices: Slices, depths: Sequence[float]) -> Iterator[Self]:
         """Splits are greedy, so the top of a deep tree is the shallow tree."""
-        learner = DecisionTreeClassifier(
-            max_depth=max(depths), min_weight_fraction_leaf=SMALLEST_LEAF, random_state=seed
-        )
-        nodes = learner.fit(*slices).tree_
-        children = np.column_stack([nodes.children_left, nodes.children_right])
-        children = np.where(children < 0, np.arange(len(children))[:, None], children)
-        for depth in depths:
-            yield cls(
-                nodes.feature.clip(0), nodes.threshold.copy(), children, nodes.value[:, 0].copy(), np.array(depth)
-            )
+        columns, cuts, shares = zip(*islice(grow(*slices), int(max(depths))), strict=True)
+        for depth in map(int, depths):
+            yield cls(np.concatenate(columns[:depth]), np.concatenate(cuts[:depth]), shares[depth - 1])
 
     def probabilities(self, points: Floats) -> Reals:
         rows, nodes = np.arange(len(points)), np.zeros(len(points), np.intp)
-        for _ in range(int(self.depth)):
-            above = points[rows, self.columns[nodes]] > self.cuts[nodes]
-            nodes = self.children[nodes, above.astype(np.intp)]
-        return self.shares[nodes]
+        for _ in range(len(self.cuts).bit_length()):
+            nodes = 2 * nodes + 1 + (points[rows, self.columns[nodes]] > self.cuts[nodes])
+        return self.shares[nodes - len(self.cuts)]
 
 
 class Logistic(NamedTuple):
@@ -68,7 +58,7 @@ class Logistic(NamedTuple):
     offsets: Reals
 
     @classmethod
-    def path(cls, slices: Slices, costs: Sequence[float], seed: int) -> Iterator[Self]:
+    def path(cls, slices: Slices, costs: Sequence[float]) -> Iterator[Self]:
         """Each C starts from the solution for the one before."""
         learner = LogisticRegression(tol=TOLERANCE, max_iter=1000, warm_start=True)
         for cost in costs:
@@ -90,7 +80,7 @@ class Bayes(NamedTuple):
     variances: Reals
 
     @classmethod
-    def path(cls, slices: Slices, smoothings: Sequence[float], seed: int) -> Iterator[Self]:
+    def path(cls, slices: Slices, smoothings: Sequence[float]) -> Iterator[Self]:
         """The moments are summed once, in blocks: scikit-learn would make several copies of the table."""
         members = np.eye(slices.classes.max() + 1)[slices.classes].T * slices.weights
         members /= members.sum(axis=1, keepdims=True)
@@ -115,5 +105,5 @@ Voter = Tree | Logistic | Bayes
 GRIDS: dict[type[Voter], tuple[float, ...]] = {
     Tree: (1, 2, 3, 4, 6, 8),  # depth
     Logistic: (0.001, 0.01, 0.1, 1, 10),  # C
-    Bayes: (100, 10, 1, 0.1, 0.01, 0.001),  # added to every variance
+    Bayes: (1000, 100, 10, 1, 0.1, 0.01, 0.001),  # added to every variance
 }

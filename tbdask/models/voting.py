@@ -80,9 +80,9 @@ class SliceVoting(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         slices = Slices(self.scale_.apply(scans), classes[owners], _balance(owners, classes))
         folds = assign_folds(classes, patients, FOLDS, self.random_state)
         sample = _even_sample(slices.weights)
-        losses = _cross_validate(slices.points[sample], owners[sample], classes, folds, self.random_state)
+        losses = _cross_validate(slices.points[sample], owners[sample], classes, folds)
         best = {kind: grid[losses[kind].argmin()] for kind, grid in GRIDS.items()}
-        self.voters_ = [next(kind.path(slices, [value], self.random_state)) for kind, value in best.items()]
+        self.voters_: list[Voter] = [voter for kind, value in best.items() for voter in kind.path(slices, [value])]
         self.grid_losses_ = {kind.__name__: loss for kind, loss in losses.items()}
         self.best_params_ = {kind.__name__: value for kind, value in best.items()}
         return self
@@ -101,8 +101,9 @@ class SliceVoting(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """All that prediction needs."""
         arrays = {"classes": self.classes_, "vote": self.vote, "weights": self.weights, "threshold": self.threshold}
-        for part in (self.scale_, *self.voters_):
-            arrays |= part._asdict()
+        arrays |= self.scale_._asdict()
+        for voter in self.voters_:
+            arrays |= voter._asdict()
         return {name: np.asarray(value) for name, value in arrays.items()}
 
     @classmethod
@@ -160,9 +161,7 @@ def _even_sample(weights: Reals) -> Indices:
     return np.unique(np.searchsorted(np.cumsum(weights), steps * weights.sum()))
 
 
-def _cross_validate(
-    points: Floats, owners: Indices, classes: Indices, folds: Indices, seed: int
-) -> dict[type[Voter], Reals]:
+def _cross_validate(points: Floats, owners: Indices, classes: Indices, folds: Indices) -> dict[type[Voter], Reals]:
     """Each voter's weighted Brier score on held-out slices, over its grid. `classes` and `folds` are per scan."""
     losses = {kind: np.zeros(len(grid)) for kind, grid in GRIDS.items()}
     truth, weights = np.eye(classes.max() + 1)[classes[owners]], _balance(owners, classes)
@@ -173,7 +172,7 @@ def _cross_validate(
         train = Slices(points[~test], classes[owners[~test]], _balance(owners[~test], classes))
         held_out = points[test]
         for kind, grid in GRIDS.items():
-            errors = [voter.probabilities(held_out) - truth[test] for voter in kind.path(train, grid, seed)]
+            errors = [voter.probabilities(held_out) - truth[test] for voter in kind.path(train, grid)]
             losses[kind] += np.square(errors).sum(axis=2) @ weights[test] / weights.sum()
     return losses
 
