@@ -6,13 +6,13 @@ TOOLS := bubblewrap etcd kubernetes-client=1.34 kubernetes-server=1.34 kustomize
 # Namespaces in which a server can reach only loopback, and cannot outlive the tests.
 SANDBOX := unshare --map-root-user --pid --kill-child --mount-proc bwrap --dev-bind / / --unshare-net --cap-add ALL
 
-.PHONY: demo test test-cluster lint install lungmask
+.PHONY: demo test test-cluster lint install torch
 
 demo: install
 	$(BIN)/tbdask demo
 
 test: .venv/dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 test-cluster: .venv/cluster-tests .tools/installed
 	PATH="$(CURDIR)/.tools/bin:$$PATH" $(SANDBOX) $(BIN)/pytest tests/cluster $(ARGS)
@@ -25,8 +25,8 @@ lint: .venv/dev
 
 install: .venv/installed
 
-# Brings in PyTorch, so nothing else depends on it. `make test` then tests this segmenter too.
-lungmask: .venv/lungmask
+# The extras that bring in PyTorch, so nothing else depends on this. `make test` then tests them too.
+torch: .venv/torch
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -37,8 +37,8 @@ lungmask: .venv/lungmask
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
-.venv/lungmask: .venv/dev
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev,lungmask]"
+.venv/torch: .venv/dev
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev,deep,lungmask]"
 	touch $@
 
 .venv/cluster-tests: .venv/dev

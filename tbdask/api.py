@@ -34,7 +34,11 @@ class Settings(TypedDict, total=False):
     workers: int | None
     scheduler: str | None
     tls: AnyPath | None
-    graph: Mapping[str, float]
+    graph: Mapping[str, object]
+    slices: Mapping[str, object]
+    deep: Mapping[str, object]
+    graph_cnn: Mapping[str, object]
+    voting: Mapping[str, object]
 
 
 def run(
@@ -80,8 +84,8 @@ def open(out: AnyPath) -> "Results":
 
 
 def export(out: AnyPath, what: str, to: AnyPath, *, overwrite: bool = False) -> list[Path]:
-    """Write `what`, such as "masks" or "lesions", as `tbdask export` does, and return each scan's file."""
+    """Write `what`, such as "masks" or "lesions", as `tbdask export` does, and return the files."""
     from tbdask.pipeline.export import export_results
     from tbdask.store.folder import OutputFolder
 
-    return export_results(OutputFolder.open(locate(out)), what, on_disk(to, "An export"), overwrite=overwrite)
+    return export_results(OutputFolder.open(locate(out)), what, on_disk(to, "An export"), overwrite=overwrite).paths

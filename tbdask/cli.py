@@ -40,6 +40,9 @@ class Exportable(StrEnum):
     lesions = "lesions"
     supervoxels = "supervoxels"
     graphs = "graphs"
+    imageclef_2019_svr = "imageclef-2019-svr"
+    imageclef_2019_ctr = "imageclef-2019-ctr"
+    imageclef_2020_ctr = "imageclef-2020-ctr"
 
 
 def _print_version(asked: bool) -> None:
@@ -80,8 +83,12 @@ def run(
         str | None, Option(metavar="PATH", help="Predict with OUT/model of an earlier run, and its settings.")
     ] = None,
     job: JobFile = None,
-    features: Annotated[str | None, Option(metavar="LIST", help="Any of graph and findings. Default: both.")] = None,
-    models: Annotated[str | None, Option(metavar="LIST", help="Models to train: svm.")] = None,
+    features: Annotated[
+        str | None, Option(metavar="LIST", help="Any of graph, slices, findings and deep. Default: all but deep.")
+    ] = None,
+    models: Annotated[
+        str | None, Option(metavar="LIST", help="Any of svm, graph-cnn and voting. The first predicts. Default: svm.")
+    ] = None,
     orientation: Orientation = None,
     workers: Workers = None,
     scheduler: Annotated[str | None, Option(help="A Dask scheduler's address or file.")] = None,
@@ -173,19 +180,18 @@ def status(out: Out) -> None:
 @app.command()
 def export(
     out: Out,
-    what: Annotated[Exportable, Option(case_sensitive=False, help="NIfTI volumes, or GraphML.")],
-    to: Annotated[str, Option(metavar="PATH", help="The folder to write, one file to a scan.")],
+    what: Annotated[Exportable, Option(case_sensitive=False, help="NIfTI volumes, GraphML, or a submission.")],
+    to: Annotated[
+        str, Option(metavar="PATH", help="A folder, which gets a file per scan; for a submission, the file.")
+    ],
     overwrite: Annotated[bool, Option("--overwrite", help="Replace files that hold something else.")] = False,
 ) -> None:
-    """Write masks, lesions, supervoxels or graphs for other tools."""
+    """Write masks, lesions, supervoxels or graphs for other tools, or an ImageCLEF submission."""
     from tbdask.pipeline.export import export_results
     from tbdask.store.folder import OutputFolder
 
     folder = OutputFolder.open(locate(out))
-    written = export_results(folder, what, on_disk(to, "--to"), overwrite=overwrite)
-    print(f"Wrote the {what} of {len(written)} scans to {to}")
-    if lacking := len(folder.members()) - len(written):
-        print(f"Scans that have none: {lacking}. See tbdask status, and the run's --features.")
+    print(export_results(folder, what, on_disk(to, "--to"), overwrite=overwrite).summary)
 
 
 def _exit_by_outcome(summaries: "list[Summary]") -> None:

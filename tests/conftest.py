@@ -7,6 +7,13 @@ import pytest
 from tbdask.pipeline.cluster import local_cluster
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Where tests run in two processes, one has the cluster, and no file's fixtures are made twice."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("cluster" if "client" in item.fixturenames else item.path.name))
+
+
 @pytest.fixture(autouse=True)
 def _keep_the_locale():
     """SimpleITK leaves it at C after it has written DICOM."""

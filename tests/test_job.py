@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from tbdask.api import Settings
@@ -19,6 +20,12 @@ def test_flags_override_the_file_and_its_paths_are_relative_to_it(tmp_path):
     assert (job.models, job.graph.chunk_mm) == (("svm",), 64)
 
 
+def test_a_keyword_overrides_only_the_settings_that_it_names_in_a_section(tmp_path):
+    (tmp_path / "job.toml").write_text('[deep]\nweights = "w.pth"\ncells = 7\n[graph_cnn]\nchannels = "9, 2"')
+    job = Job.load(tmp_path / "job.toml", deep={"cells": 3})
+    assert (job.deep.weights, job.deep.cells, job.graph_cnn.channels) == (tmp_path / "w.pth", 3, (2, 9))
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -33,6 +40,11 @@ def test_flags_override_the_file_and_its_paths_are_relative_to_it(tmp_path):
         ('clinical = ["a"]', "--labels"),
         ('labels = "a"\nlabel_sides = "mirrored"', "'as-given' or 'swapped'"),
         ('labels = "a"\nfeatures = "findings"', "svm learns from graph.*--features graph,findings"),
+        ('models = "forest"', "'svm', 'graph-cnn' or 'voting'"),
+        ('labels = "a"\nmodels = "voting"\n[voting]\nfuse = "lbp, deep"', "voting learns from deep.*--features deep,"),
+        ("[voting]\nweights = [0, 0, 0]", "'voting.weights' cannot be.*above 0"),
+        ("[graph_cnn]\nchannels = [0, 2]", "'graph_cnn.channels' cannot be.*from 1 to 10"),
+        ("[deep]\nmodel = 'vgg19'", "'deep.model' is unknown.*backbone"),
         ('lungmask_weights = "a.pth"', "Give --segmenter lungmask too"),
     ],
 )
@@ -48,11 +60,11 @@ def test_the_default_job_file_states_the_defaults():
 
 @pytest.mark.parametrize("file", sorted(JOBS.glob("*.toml")), ids=lambda file: file.name)
 def test_job_files_load(file):
-    assert Job.load(file, labels="labels.csv").features[0] == "graph"
+    assert Job.load(file, labels="labels.csv").features[0] == ("slices" if "2020" in file.name else "graph")
 
 
 def test_python_and_the_manual_offer_every_setting():
     assert Settings.__annotations__.keys() == Job.model_fields.keys()
     manual = (JOBS.parent / "docs" / "settings.md").read_text(encoding="utf-8")
-    names = [*Job.model_fields.keys() - {"graph"}, *(f"graph.{name}" for name in Job().graph.model_dump())]
+    names = pd.json_normalize(Job().model_dump()).columns
     assert [name for name in names if f"`{name}`" not in manual] == []

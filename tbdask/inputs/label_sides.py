@@ -43,7 +43,7 @@ def swap_sides(targets: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     partners = _partners(targets.columns)
     swapped, changes = {}, []
     for label, column in targets.items():
-        name = label if label in partners or not _SIDE_WORD.search(label) else _mirrored(label)
+        name = label if label in partners or not _SIDE_WORD.search(label) else mirrored(label)
         source = partners.get(label, label)
         swapped[name] = targets[source]
         if name != source:
@@ -61,11 +61,11 @@ def swap_sides(targets: pd.DataFrame) -> tuple[pd.DataFrame, str]:
 def _partners(names: Collection[str]) -> dict[str, str]:
     """Each heading or class whose opposite is there too, with that opposite."""
     by_key = {heading_key(name): name for name in names}
-    mirrors = {name: by_key.get(heading_key(_mirrored(name)), name) for name in names}
+    mirrors = {name: by_key.get(heading_key(mirrored(name)), name) for name in names}
     return {name: mirror for name, mirror in mirrors.items() if mirror != name}
 
 
-def _mirrored(text: str) -> str:
+def mirrored(text: str) -> str:
     def opposite(found: re.Match[str]) -> str:
         word = _OPPOSITE[found[0].lower()]
         return word.upper() if found[0].isupper() else word.title() if found[0].istitle() else word

@@ -5,23 +5,38 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tbdask.arrays import Indices, Reals
 
-def assign_folds(classes: NDArray[Any], patients: NDArray[Any], folds: int, seed: int) -> NDArray[np.intp]:
-    """Each scan's fold, from 0. There are fewer than `folds` when a class has fewer patients, but at least two.
+
+def assign_folds(classes: NDArray[Any], patients: NDArray[Any], folds: int, seed: int) -> Indices:
+    """Each scan's fold, from 0. There are fewer than `folds` when a class has fewer patients, but at least two."""
+    return assign_shared_folds(np.unique(classes, return_inverse=True)[1][:, None], patients, folds, seed)
+
+
+def assign_shared_folds(classes: Indices, patients: NDArray[Any], folds: int, seed: int) -> Indices:
+    """The same for several labels at once: `classes` is [scan, label], and −1 where a label is missing.
 
     Patients go one by one to the fold that has least of their classes, as in scikit-learn's slower
-    `StratifiedGroupKFold`. The order of the scans does not matter.
+    `StratifiedGroupKFold`. The order of the scans does not matter. The best-stocked label decides how many folds.
     """
-    patient_of_scan, class_of_scan = (np.unique(values, return_inverse=True)[1] for values in (patients, classes))
-    counts = np.zeros((patient_of_scan.max() + 1, class_of_scan.max() + 1))
-    np.add.at(counts, (patient_of_scan, class_of_scan), 1)
-    shares = counts / counts.sum(axis=0)
-    filled = np.zeros((max(2, min(folds, np.count_nonzero(counts, axis=0).min())), counts.shape[1]))
-    fold_of_patient = np.empty(len(counts), np.intp)
-    shuffled = np.random.default_rng(seed).permutation(len(counts))
+    patient_of_scan = np.unique(patients, return_inverse=True)[1]
+    by_label = [_scans_per_class(column, patient_of_scan) for column in classes.T]
+    most = max(np.count_nonzero(counts, axis=0).min() for counts in by_label)
+    shares = np.hstack([counts / counts.sum(axis=0) for counts in by_label])
+    filled = np.zeros((max(2, min(folds, most)), shares.shape[1]))
+    fold_of_patient = np.empty(len(shares), np.intp)
+    shuffled = np.random.default_rng(seed).permutation(len(shares))
     # The patients who weigh most go first, while there is still room to even them out.
     for patient in shuffled[np.argsort(-shares.max(axis=1)[shuffled], kind="stable")]:
         fold = np.lexsort((filled.sum(axis=1), (filled * shares[patient]).sum(axis=1)))[0]
         filled[fold] += shares[patient]
         fold_of_patient[patient] = fold
     return fold_of_patient[patient_of_scan]
+
+
+def _scans_per_class(classes: Indices, patient_of_scan: Indices) -> Reals:
+    """[patient, class], for the classes that occur."""
+    present = np.unique(classes[classes >= 0])
+    counts = np.zeros((patient_of_scan.max() + 1, len(present)))
+    np.add.at(counts, patient_of_scan, classes[:, None] == present)
+    return counts

@@ -3,7 +3,7 @@
 Two classes make one machine, for the second. More make a machine per class, against the rest.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from tbdask.arrays import Floats, Indices, Reals
+from tbdask.arrays import Floats, Indices, Mask, Reals
 from tbdask.models.calibration import fit_sigmoid
 from tbdask.models.folds import assign_folds
 from tbdask.models.metrics import auc
@@ -23,6 +23,7 @@ from tbdask.models.smo import solve_path
 GRID: Reals = np.exp2(np.arange(-10, 11, 2))  # of both C and γ
 
 _NEGLIGIBLE = 1e-12
+_OUTLIER_DEVIATIONS = 4  # root mean square over the selected features; a training scan's is about 1
 _LOWEST_EXPONENT = -60  # further down come subnormal floats, which are slow
 
 
@@ -116,6 +117,12 @@ class TunedSVM(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         svm.selection_ = Selection._make(arrays[name] for name in Selection._fields)
         svm.machines_ = Machines._make(arrays[name] for name in Machines._fields)
         return svm
+
+
+def outliers(svms: Sequence[TunedSVM], features: Reals) -> Mask:
+    """The rows so far from the training data that an RBF kernel tells them apart no more."""
+    scores = np.hstack([svm.selection_.apply(features) for svm in svms])
+    return np.asarray(np.sqrt(np.mean(scores**2, axis=1)) > _OUTLIER_DEVIATIONS)
 
 
 class _Path(NamedTuple):

@@ -11,10 +11,11 @@ from tbdask.anatomy.box import Box
 from tbdask.anatomy.grid import Volume
 from tbdask.anatomy.placement import to_source_grid
 from tbdask.anatomy.resample import Resampler
-from tbdask.errors import UsageError
+from tbdask.errors import UsageError, counted, some
 from tbdask.inputs.nifti import write_nifti
 from tbdask.locations import replacing
 from tbdask.pipeline.legends import LEGENDS
+from tbdask.report.submissions import FORMATS, Scores, submission
 from tbdask.store.folder import OutputFolder
 from tbdask.store.results import Results
 from tbdask.store.scan import ScanStore
@@ -29,10 +30,47 @@ class _Export(NamedTuple):
     legends: Mapping[str, Callable[[], str]] = {}
 
 
-def export_results(folder: OutputFolder, what: str, to: Path, *, overwrite: bool = False) -> list[Path]:
-    """One file per scan that has `what`. Another of that name, such as the scan itself, is kept unless `overwrite`."""
-    if not (export := _EXPORTS.get(what)):
-        raise UsageError(f"'{what}' cannot be exported. Choose from: {', '.join(_EXPORTS)}.")
+class Exported(NamedTuple):
+    paths: list[Path]
+    summary: str
+
+
+def export_results(folder: OutputFolder, what: str, to: Path, *, overwrite: bool = False) -> Exported:
+    """A file that is in the way, such as a scan of the same name, is kept unless `overwrite`."""
+    if what in FORMATS:
+        return _export_submission(folder, what, to, overwrite=overwrite)
+    if what in _EXPORTS:
+        return _export_scans(folder, what, to, overwrite=overwrite)
+    raise UsageError(f"'{what}' cannot be exported. Choose from: {', '.join((*_EXPORTS, *FORMATS))}.")
+
+
+def _export_submission(folder: OutputFolder, what: str, to: Path, *, overwrite: bool) -> Exported:
+    """The test scans are those without labels. None may be left out, or the organisers would refuse the file."""
+    if to.is_dir():
+        raise UsageError(f"{to} is a folder, and a submission is one file. Give --to a file, such as {to / 'run.csv'}.")
+    if not (predictions := folder.current_predictions()):
+        raise UsageError(f"{folder.root} has no predictions. Run it with --labels or --model.")
+    present = [scan for scan, member in folder.members().items() if not member.missing]
+    if not (tested := sorted(set(present) - predictions.labelled)):
+        raise UsageError(
+            f"Every scan in {folder.root} has labels, so there is nothing to submit. Add the test scans to SCANS, "
+            f"or run them into another folder with --model {folder.model}."
+        )
+    by_scan = predictions.by_scan()
+    if lacking := [scan for scan in tested if scan not in by_scan]:
+        raise UsageError(
+            f"A submission needs every test scan, and these have no prediction: {some(lacking)}. "
+            "See tbdask status, and run again with --labels or --model."
+        )
+    text = submission(what, Scores({scan: by_scan[scan] for scan in tested}, predictions.sides_swapped))
+    with _writing(to, overwrite=overwrite) as draft:
+        draft.write_bytes(text.encode())
+    swapped = " Left and right are the label table's, not the patient's." if predictions.sides_swapped else ""
+    return Exported([to], f"Wrote {counted(len(tested), 'test scan')} to {to}: {some(tested)}.{swapped}")
+
+
+def _export_scans(folder: OutputFolder, what: str, to: Path, *, overwrite: bool) -> Exported:
+    export = _EXPORTS[what]
     if not folder.having(VolumesRecord):
         raise UsageError(f"No scan is done in {folder.root}, so there is nothing to export.")
     if not (stores := folder.having(export.stage)):
@@ -44,7 +82,10 @@ def export_results(folder: OutputFolder, what: str, to: Path, *, overwrite: bool
     for name, text in export.legends.items():
         with _writing(to / name, overwrite=overwrite) as draft:
             draft.write_text(text(), encoding="utf-8")
-    return paths
+    summary = f"Wrote the {what} of {len(paths)} scans to {to}"
+    if lacking := len(folder.members()) - len(paths):
+        summary += f"\nScans that have none: {lacking}. See tbdask status, and the run's --features."
+    return Exported(paths, summary)
 
 
 @contextmanager
@@ -52,7 +93,7 @@ def _writing(path: Path, *, overwrite: bool) -> Iterator[Path]:
     with replacing(path) as draft:
         yield draft
         if not overwrite and path.exists() and not filecmp.cmp(draft, path, shallow=False):
-            raise UsageError(f"{path} exists and holds something else. Give --to another folder, or --overwrite.")
+            raise UsageError(f"{path} exists and holds something else. Give --to another place, or --overwrite.")
 
 
 def _on_source_grid(image: str, store: ScanStore, path: Path) -> None:

@@ -110,7 +110,7 @@ class Update:
 
 def _whole_scan(work: Work, recipes: Keys, report: Report, needs: Needs) -> Failure | None:
     keys, finished = survey(work, recipes, needs.claim)
-    for stage in stages_of(work.job.features):
+    for stage in stages_of(work.job.computed):
         if stage not in finished:
             finished.add(run_here(_lay_out(stage, work, keys, finished, needs)))
     stop_if_abandoned()
@@ -119,7 +119,7 @@ def _whole_scan(work: Work, recipes: Keys, report: Report, needs: Needs) -> Fail
 
 def _stages(task: Tasks, work: Work, keys: Keys, finished: Finished) -> Steps[None]:
     """Branches run side by side. When one fails, the others still go to their end, and their results are kept."""
-    wanted = stages_of(work.job.features)
+    wanted = stages_of(work.job.computed)
     running: dict[Future[Any], Stage] = {}
     failures: dict[Stage, _StageFailed] = {}
 
@@ -152,7 +152,7 @@ def _lay_out(stage: Stage, work: Work, keys: Keys, finished: Finished, needs: Ne
 
 def _conclude(work: Work, keys: Keys, report: Report, claim: Claim) -> Failure | None:
     claim.confirm()
-    if not publish_finished(work, keys).issuperset(work.job.features):
+    if not publish_finished(work, keys).issuperset(work.job.computed):
         raise ScanError("Some of its results were deleted or changed during the run. Run again.")
     return write_report(report) if report.is_outdated() else None
 

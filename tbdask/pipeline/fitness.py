@@ -1,8 +1,9 @@
 """Whether a cluster can do a run's work: the same tbdask, and a way to the inputs and the output."""
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Self
@@ -12,6 +13,7 @@ from distributed import Client, get_worker
 from tbdask.errors import OutageError, TbdaskError, explained, some
 from tbdask.inputs.dicom.series import Series
 from tbdask.locations import Location
+from tbdask.pipeline.backbone import Backbone
 from tbdask.pipeline.retirement import announce_sigterm
 from tbdask.pipeline.work import Work
 from tbdask.store.claim import Claim
@@ -26,10 +28,16 @@ class Needs:
     build: str
     claim: Claim
     samples: tuple[tuple[str, Location], ...]  # inputs that the submitter can read, and what to call them
+    backbone: Backbone | None = None
+    torch: bool = False
 
     @classmethod
-    def of(cls, claim: Claim, scans: Iterable[Work]) -> Self:
-        return cls(build(), claim, tuple(sample for sample in _samples(scans) if not _reading_fault(sample[1])))
+    def of(cls, claim: Claim, scans: Sequence[Work]) -> Self:
+        samples = tuple(sample for sample in _samples(scans) if not _reading_fault(sample[1]))
+        job = scans[0].job
+        return cls(
+            build(), claim, samples, scans[0].backbone if "deep" in job.features else None, job.needs_graph_network
+        )
 
 
 def check_cluster(client: Client, needs: Needs) -> None:
@@ -90,6 +98,10 @@ def _fault(needs: Needs) -> str | None:
     for name, path in needs.samples:
         if fault := _reading_fault(path):
             return f"cannot read the input {name} ({fault}) Workers need the inputs under the same paths, or on S3."
+    if needs.torch and not find_spec("torch"):
+        return "has no torch, which graph-cnn needs. Install tbdask's extra `deep` there."
+    if needs.backbone and (fault := needs.backbone.fault()):
+        return f"cannot compute deep features. {fault}"
     try:
         if not needs.claim.is_held():
             return f"cannot see the output {needs.claim.root}. Workers need it under the same path, or on S3."

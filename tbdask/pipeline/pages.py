@@ -14,7 +14,7 @@ from tbdask.pipeline.failures import failure_of
 from tbdask.pipeline.flight import Steps, fly
 from tbdask.pipeline.progress import Reporter
 from tbdask.pipeline.tasks import Submitter, Tasks
-from tbdask.report import CohortRow, GraphView, Pictures, Prediction, ScanFacts, cohort_page, scan_page
+from tbdask.report import CohortRow, Evaluation, GraphView, Pictures, Prediction, ScanFacts, cohort_page, scan_page
 from tbdask.store.folder import OutputFolder
 from tbdask.store.records import Failure, Member, key_of
 from tbdask.store.scan import ScanStore
@@ -34,10 +34,10 @@ class Report:
 
     store: ScanStore
     member: Member
-    predicted: tuple[str, Prediction] | None  # with the key of the graph that it was made from
+    predicted: tuple[Mapping[str, str], Prediction] | None  # with the keys of the features that it was made from
 
     def prediction(self, published: Mapping[str, str]) -> Prediction | None:
-        return self.predicted[1] if self.predicted and self.predicted[0] == published.get(GraphRecord.name) else None
+        return self.predicted[1] if self.predicted and self.predicted[0].items() <= published.items() else None
 
     def key(self, published: Mapping[str, str]) -> str:
         """Stands for all that the page shows."""
@@ -55,8 +55,7 @@ class Pages:
 
     def __init__(self, folder: OutputFolder) -> None:
         self._folder, self._members, self._stored = folder, folder.members(), folder.predictions()
-        header, rows = self._stored.table if self._stored else ([], [])
-        self._rows = {row[0]: dict(zip(header[1:], row[1:], strict=True)) for row in rows}
+        self._rows = self._stored.by_scan() if self._stored else {}
 
     def report(self, scan: str) -> Report:
         return Report(self._folder.scan(scan), self._members[scan], self._predicted(scan))
@@ -66,8 +65,10 @@ class Pages:
         return list(compress(reports, each(Report.is_outdated, reports, at=self._folder.root)))
 
     def write_index(self, summaries: Sequence[Summary]) -> None:
-        metrics = self._stored.metrics if self._stored else None
-        self._folder.write_index(cohort_page(each(self._row, summaries, at=self._folder.root), metrics=metrics))
+        evaluation = Evaluation()
+        if stored := self._stored:
+            evaluation = Evaluation(stored.metrics, stored.feature_sets, stored.channel_plots)
+        self._folder.write_index(cohort_page(each(self._row, summaries, at=self._folder.root), evaluation))
 
     def _row(self, summary: Summary) -> CohortRow:
         report = self.report(summary.scan)
@@ -86,11 +87,10 @@ class Pages:
             has_report=bool(pictures) and report.store.report.is_file(),
         )
 
-    def _predicted(self, scan: str) -> tuple[str, Prediction] | None:
+    def _predicted(self, scan: str) -> tuple[Mapping[str, str], Prediction] | None:
         if not self._stored or scan not in self._rows:
             return None
-        probabilities = {label: None if cell is None else float(cell) for label, cell in self._rows[scan].items()}
-        return self._stored.graph_keys[scan], Prediction(probabilities, out_of_fold=scan in self._stored.out_of_fold)
+        return self._stored.made_from[scan], Prediction(self._rows[scan], out_of_fold=scan in self._stored.out_of_fold)
 
 
 def write_reports(reports: Sequence[Report], submitter: Callable[[], Submitter], reporter: Reporter) -> None:
@@ -127,7 +127,7 @@ def _page(report: Report, summary: Summary) -> str:
     return scan_page(
         ScanFacts(store.id, patient, timepoint, summary.slice_mm, _mask(summary.mask_source, findings), summary.flags),
         findings.measurements,
-        Pictures.model_validate_json(store.file("slices").read_bytes()),
+        Pictures.model_validate_json(store.file("drawings").read_bytes()),
         graph=_graph(store) if GraphRecord.name in summary.published else None,
         prediction=report.prediction(summary.published),
     )

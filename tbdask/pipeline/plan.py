@@ -11,18 +11,22 @@ from tbdask.inputs.geometry import parse_orientation
 from tbdask.inputs.members import Cohort
 from tbdask.job import Job
 from tbdask.locations import Location
+from tbdask.pipeline.backbone import Backbone
 from tbdask.pipeline.dicom_index import DicomIndex
+from tbdask.pipeline.extras import require_extra
 from tbdask.pipeline.lungmask import Lungmask
 from tbdask.pipeline.progress import Reporter
 from tbdask.pipeline.roster import draw_up
 from tbdask.pipeline.work import Work
 from tbdask.store.folder import OutputFolder
+from tbdask.store.model import SavedModel, load_model
 from tbdask.store.records import DicomFolders, Roster
 
 # Importing the models takes a second, which a run for features alone is spared.
 if TYPE_CHECKING:
     from tbdask.inputs.labels import Labels
-    from tbdask.store.model import SavedModel
+
+_BACKBONE = "backbone_sha256"
 
 
 @dataclass(frozen=True)
@@ -35,12 +39,14 @@ class Plan:
     dicom: DicomFolders | None
     """If they differ from those that are stored."""
     labels: "Labels | None"
-    saved: "SavedModel | None"
+    saved: SavedModel | None
+    backbone: Backbone
 
     def settings(self) -> dict[str, JsonValue]:
         """For the record. The path of a private scan's mask may bear the patient's name."""
         is_private = any(work.files.is_private and work.files.mask for work in self.scans)
-        return self.job.model_dump(mode="json") | ({"masks": "(withheld)"} if is_private and self.job.masks else {})
+        withheld: dict[str, JsonValue] = {"masks": "(withheld)"} if is_private and self.job.masks else {}
+        return self.job.model_dump(mode="json") | withheld | {_BACKBONE: self.backbone.sha256}
 
 
 def make_plan(scans: Location, folder: OutputFolder, job: Job, reporter: Reporter, *, prune: bool) -> Plan:
@@ -61,7 +67,10 @@ def make_plan(scans: Location, folder: OutputFolder, job: Job, reporter: Reporte
     job, saved = _load_model(job.model, job, folder) if job.model else (job, None)
     job = job.keeping_idle_settings(folder.settings())
     lungmask = Lungmask.checked(job.lungmask_weights) if job.segmenter == "lungmask" else None
-    work = (Work(folder.scan(files.id), files, job, None if files.mask else lungmask) for files in cohort.scans)
+    if job.needs_graph_network:
+        require_extra("The model graph-cnn", "torch")
+    backbone = _backbone(job, saved, folder)
+    work = (Work(folder.scan(each.id), each, job, None if each.mask else lungmask, backbone) for each in cohort.scans)
     return Plan(
         job,
         tuple(work),
@@ -70,7 +79,22 @@ def make_plan(scans: Location, folder: OutputFolder, job: Job, reporter: Reporte
         dicom if dicom.contents.keys() != remembered.contents.keys() else None,
         labels,
         saved,
+        backbone,
     )
+
+
+def _backbone(job: Job, saved: SavedModel | None, folder: OutputFolder) -> Backbone:
+    """Without the deep feature, nothing is loaded: the last run's weights are taken to stand, and so its results."""
+    deep = job.deep
+    if "deep" not in job.features:
+        return Backbone(deep.backbone, deep.weights, str(folder.settings().get(_BACKBONE, "")), deep.pixels, deep.cells)
+    backbone = Backbone.checked(deep.backbone, deep.weights, deep.pixels, deep.cells)
+    if saved and saved.provenance.backbone_sha256 not in ("", backbone.sha256):
+        raise UsageError(
+            f"The model in {job.model} was trained on other weights for {deep.backbone} than those in "
+            f"{deep.weights or 'the Hugging Face hub'}. Give that file as weights in the job file's [deep]."
+        )
+    return backbone
 
 
 def _find_cohort(scans: Location, job: Job, folder: OutputFolder, earlier: Roster, index: DicomIndex) -> Cohort:
@@ -100,9 +124,8 @@ def read_cohort_labels(job: Job, cohort: Cohort) -> "Labels | None":
     )
 
 
-def _load_model(path: Location, job: Job, folder: OutputFolder) -> "tuple[Job, SavedModel]":
-    from tbdask.pipeline.predictions import adopt_settings
-    from tbdask.store.model import load_model
+def _load_model(path: Location, job: Job, folder: OutputFolder) -> tuple[Job, SavedModel]:
+    from tbdask.pipeline.saved_model import adopt_settings
 
     saved = load_model(path)
     return adopt_settings(job, saved, folder), saved

@@ -1,61 +1,38 @@
-"""Bringing the predictions up to date: by training on labels, or with a saved model."""
+"""Training on a label table, and storing the model, its predictions and its scores."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 
 import pandas as pd
 
-from tbdask.errors import TrainingRefusedError, UsageError, some
+from tbdask.errors import TrainingRefusedError, some
 from tbdask.inputs.label_sides import sided_labels, swap_sides
 from tbdask.inputs.labels import Labels
-from tbdask.job import FEATURE_SETTINGS, MODEL_FEATURES, GraphSettings, Job
+from tbdask.models.hybrid import HybridVoting
 from tbdask.models.patients import join_copies
-from tbdask.pipeline.fitness import require
+from tbdask.models.splits import FINAL, Splits
+from tbdask.pipeline.exhibits import compare_feature_sets, plot_channels
+from tbdask.pipeline.learning import Learning, as_table
 from tbdask.pipeline.side_check import judge_sides
 from tbdask.pipeline.status import metric_lines
-from tbdask.pipeline.tasks import Submitter
-from tbdask.pipeline.training import train
+from tbdask.pipeline.training import Trained
 from tbdask.store.folder import OutputFolder
-from tbdask.store.model import Provenance, SavedModel, save_model
+from tbdask.store.model import Provenance, SavedClassifier, SavedModel, save_model
 from tbdask.store.records import Predictions, Table, key_of
-from tbdask.store.results import Results
-from tbdask.store.stages import VolumesRecord, method_versions
+from tbdask.store.stages import method_versions
 
 METHOD_VERSION = 1
 
 
-def adopt_settings(job: Job, saved: SavedModel, folder: OutputFolder) -> Job:
-    """The job with the feature settings that the model was trained with, or UsageError if it cannot be used."""
-    job.require_features(saved.model.name)
-    if folder.has_model():
-        raise UsageError(
-            f"{folder.root} holds a trained model and its out-of-fold predictions, which --model would replace. "
-            "Give another --out, or give --labels in place of --model: scans without a row are predicted too."
-        )
-    if saved.provenance.method_versions != (computed := method_versions(MODEL_FEATURES[saved.model.name])):
-        raise UsageError(
-            f"The model in {job.model} was trained on features of the method versions "
-            f"{saved.provenance.method_versions}, and this tbdask computes {computed}. Train it again."
-        )
-    trained = GraphSettings.model_validate(saved.provenance.feature_settings["graph"])
-    for name in job.graph.model_fields_set:
-        if getattr(job.graph, name) != getattr(trained, name):
-            raise UsageError(
-                f"graph.{name} is {getattr(job.graph, name)}, but the model in {job.model} was trained with "
-                f"{getattr(trained, name)}. Leave the setting out: a model brings its own."
-            )
-    return job.model_copy(update={"graph": trained})
-
-
-def train_on(labels: Labels, submitter: Callable[[], Submitter], folder: OutputFolder, job: Job) -> tuple[str, ...]:
+def train_on(labels: Labels, learning: Learning) -> tuple[str, ...]:
     """Train, evaluate and store, unless that has been done with these features and labels. Returns notes."""
-    labels, notes = _with_sides_settled(labels, folder, job)
-    return *notes, *_train_if_new(labels, submitter, folder, job)
+    labels, notes = _with_sides_settled(labels, learning)
+    return *notes, *_train_if_new(labels, learning)
 
 
-def _with_sides_settled(labels: Labels, folder: OutputFolder, job: Job) -> tuple[Labels, list[str]]:
+def _with_sides_settled(labels: Labels, learning: Learning) -> tuple[Labels, list[str]]:
     """With notes; or TrainingRefusedError, which leaves no predictions."""
+    folder, job = learning.folder, learning.job
     notes = []
     if job.label_sides == "swapped":
         targets, note = swap_sides(labels.targets)
@@ -66,11 +43,12 @@ def _with_sides_settled(labels: Labels, folder: OutputFolder, job: Job) -> tuple
     found = {summary.scan: summary.measurements for summary in summaries if summary.measurements}
     if not found:
         unchecked = (
-            "Left and right in the labels were not checked against the scans: that takes --features graph,findings."
+            "Left and right in the labels were not checked against the scans: "
+            f"that takes --features {','.join(dict.fromkeys((*job.features, 'findings')))}."
         )
         return labels, notes if job.label_sides else [unchecked]
     named = pd.Series({summary.scan: summary.member.patient for summary in summaries})
-    patients = _with_groups_joined(labels, named, _origins(folder).image_hash)[0].patients
+    patients = _with_groups_joined(labels, named, learning.origins.image_hash)[0].patients
     verdict = judge_sides(sided, found, patients)
     if verdict.opposite and not job.label_sides:
         folder.forget_predictions()
@@ -86,71 +64,78 @@ def _earlier_model(folder: OutputFolder) -> str:
     return f" {folder.model} is from an earlier run." if folder.has_model() else ""
 
 
-def _train_if_new(
-    labels: Labels, submitter: Callable[[], Submitter], folder: OutputFolder, job: Job
-) -> tuple[str, ...]:
-    graph_keys = folder.graph_keys()
+def _train_if_new(labels: Labels, learning: Learning) -> tuple[str, ...]:
+    folder, job = learning.folder, learning.job
     classes = {label: list(column.cat.categories) for label, column in labels.targets.items()}
-    patients = {scan: member.patient for scan, member in folder.members().items() if scan in graph_keys}
-    table = labels.targets.to_csv(), labels.patients.to_csv(), patients, classes
-    key = key_of(graph_keys, table, job.models, job.folds, job.seed, METHOD_VERSION)
+    patients = {scan: member.patient for scan, member in folder.members().items() if scan in learning.keys}
+    table = labels.targets.to_csv(), labels.patients.to_csv(), patients, classes, job.label_sides == "swapped"
+    models = [(model, job.settings_of(model), _backbone_of(model, learning)) for model in job.models]
+    key = key_of(learning.keys, table, models, job.folds, job.seed, METHOD_VERSION)
     if (earlier := folder.predictions()) and earlier.key == key and folder.has_model():
         return *earlier.notes, *metric_lines(folder)
-    origins = _origins(folder)
-    labels, notes = _with_groups_joined(labels, pd.Series(patients), origins.image_hash)
-    client, needs, descriptors = submitter().client, submitter().needs, Results(folder).descriptors
-    vet = partial(require, needs)
-    training = train(client, descriptors, labels, models=job.models, folds=job.folds, seed=job.seed, vet=vet)
-    needs.claim.confirm()
-    notes += training.notes
-    folder.forget_predictions()
-    if not training.model.classifiers:
+    labels, notes = _with_groups_joined(labels, pd.Series(patients), learning.origins.image_hash)
+    splits = Splits.of(labels.targets.reindex(list(learning.keys)), labels.patients, job.folds, job.seed)
+    notes += tuple(splits.caveats())
+    if not splits.feasible_labels():
+        folder.forget_predictions()
         return *notes, f"No label could be trained, so there are no predictions.{_earlier_model(folder)}"
-    labelled = origins[origins.index.isin(labels.targets.dropna(how="all").index)]
-    features = MODEL_FEATURES[training.model.name]
-    provenance = Provenance(
-        feature_settings=job.model_dump(mode="json", include={FEATURE_SETTINGS[feature] for feature in features}),
-        method_versions=method_versions(features),
-        mask_sources=sorted(set(labelled.mask_source)),
-        image_hashes=sorted(set(labelled.image_hash)),
+    trained, feature_sets = _train_all(splits, learning)
+    first = job.models[0]
+    predictions = Predictions(
+        key=key,
+        made_from=learning.made_from(first),
+        table=as_table(trained[first].predictions.reset_index(names="scan")),
+        labelled=frozenset(labels.targets.dropna(how="all").index),
+        out_of_fold=frozenset(splits.folds.index[splits.folds != FINAL]),
+        sides_swapped=job.label_sides == "swapped",
+        metrics=_metrics(trained),
+        feature_sets=feature_sets,
+        channel_plots=plot_channels([classifier for each in trained.values() for classifier in each.classifiers]),
+        notes=notes,
     )
-    save_model(folder.model, training.model, provenance)
-    rows, metrics = _table(training.predictions), _table(training.metrics)
-    held_out = frozenset(labels.patients.index[labels.patients.isin(labels.patients[labelled.index])])
-    folder.write_predictions(
-        Predictions(key=key, graph_keys=graph_keys, table=rows, out_of_fold=held_out, metrics=metrics, notes=notes)
-    )
+    learning.confirm_claim()
+    folder.forget_predictions()
+    save_model(folder.model, _to_save(first, trained[first], splits, learning))
+    folder.write_predictions(predictions)
     return *notes, *metric_lines(folder)
 
 
-def predict_with(saved: SavedModel, folder: OutputFolder) -> tuple[str, ...]:
-    """Score every scan that has descriptors. Returns notes."""
-    features = Results(folder).descriptors.compute(scheduler="synchronous")
-    rows = _table(saved.model.predict(features))
-    folder.write_predictions(Predictions(key="", graph_keys=folder.graph_keys(), table=rows))
-    return tuple(_caveats(saved, features, _origins(folder)))
+def _train_all(splits: Splits, learning: Learning) -> tuple[dict[str, Trained], Table | None]:
+    """By model; and the comparison of feature sets."""
+    job, trainer, lesson = learning.job, learning.trainer, splits.lesson(splits.feasible_labels())
+    trained: dict[str, Trained] = {}
+    feature_sets = None
+    for model in dict.fromkeys(job.models):
+        learning.say(f"Training and cross-validating {model}.")
+        learner = learning.learner(model)
+        samples = trainer.sample(learner, lesson.scans)
+        trained[model] = trainer.train(learner, samples, splits, job.seed)
+        if isinstance(learner.estimator, HybridVoting) and job.voting.compare:
+            learning.say("Comparing sets of slice features.")
+            feature_sets = as_table(compare_feature_sets(trainer, learner.estimator.head, samples, lesson, job.seed))
+    return trained, feature_sets
 
 
-def _caveats(saved: SavedModel, features: pd.DataFrame, origins: pd.DataFrame) -> Iterator[str]:
-    trained = saved.provenance
-    if seen := list(origins.index[origins.image_hash.isin(trained.image_hashes)]):
-        yield f"The model was trained on {len(seen)} of these scans, so their scores validate nothing: {some(seen)}."
-    if others := sorted(set(origins.mask_source) - set(trained.mask_sources)):
-        yield (
-            f"The model was trained with {' and '.join(trained.mask_sources)} masks, but there are "
-            f"{' and '.join(others)} masks here. Descriptors depend on the mask."
-        )
-    if unlike := saved.model.outliers(features):
-        yield f"These scans are unlike the training scans, so their scores mean little: {some(unlike)}."
+def _metrics(trained: Mapping[str, Trained]) -> Table:
+    return as_table(pd.concat({model: each.metrics for model, each in trained.items()}, names=["model"]).reset_index(0))
 
 
-def _origins(folder: OutputFolder) -> pd.DataFrame:
-    """The image hash and mask source of each scan that has descriptors."""
-    scans = list(folder.graph_keys())
-    records = folder.each(lambda store: store.require(VolumesRecord), scans)
-    return pd.DataFrame(
-        [(record.image_hash, record.mask_source) for record in records], scans, ["image_hash", "mask_source"]
+def _to_save(model: str, trained: Trained, splits: Splits, learning: Learning) -> SavedModel:
+    taught = learning.origins.loc[splits.lesson(splits.feasible_labels()).scans]
+    provenance = Provenance(
+        settings=learning.job.settings_of(model),
+        method_versions=method_versions(learning.job.learns_from(model)),
+        backbone_sha256=_backbone_of(model, learning),
+        sides_swapped=learning.job.label_sides == "swapped",
+        mask_sources=sorted(set(taught.mask_source)),
+        image_hashes=sorted(set(taught.image_hash)),
     )
+    classifiers = [SavedClassifier(classes, estimator.to_arrays()) for classes, estimator in trained.classifiers]
+    return SavedModel(model, classifiers, provenance)
+
+
+def _backbone_of(model: str, learning: Learning) -> str:
+    return learning.backbone.sha256 if "deep" in learning.job.learns_from(model) else ""
 
 
 def _with_groups_joined(labels: Labels, named: pd.Series, images: pd.Series) -> tuple[Labels, tuple[str, ...]]:
@@ -160,7 +145,3 @@ def _with_groups_joined(labels: Labels, named: pd.Series, images: pd.Series) -> 
     copies = joined.index[joined != patients]
     notes = (f"These scans' patients share an image with another, and count as that one: {some(copies)}.",)
     return replace(labels, patients=joined), notes if len(copies) else ()
-
-
-def _table(frame: pd.DataFrame) -> Table:
-    return list(frame.columns), frame.astype(object).where(frame.notna(), None).to_numpy().tolist()

@@ -98,7 +98,7 @@ def _bring_up_to_date(
         with reporter.tracking(len(sound)) as ended:
             Update(workers, Pages(folder), ended, reporter.say).run(sound)
     claim.confirm()
-    if (plan.labels or plan.saved) and folder.graph_keys():
+    if plan.labels or plan.saved:
         try:
             _predict(plan, submitter, folder, reporter)
         except TrainingRefusedError:
@@ -154,13 +154,15 @@ def _lost_masks(folder: OutputFolder, scans: Sequence[Work]) -> Iterator[str]:
 
 
 def _predict(plan: Plan, submitter: Callable[[], Submitter], folder: OutputFolder, reporter: Reporter) -> None:
-    from tbdask.pipeline.predictions import predict_with, train_on
+    from tbdask.pipeline.learning import Learning
+    from tbdask.pipeline.predictions import train_on
+    from tbdask.pipeline.saved_model import predict_with
 
-    if plan.labels:
-        reporter.say(f"Training and cross-validating {', '.join(plan.job.models)}.")
-        reporter.say(*train_on(plan.labels, submitter, folder, plan.job))
-    if plan.saved:
-        reporter.say(*predict_with(plan.saved, folder))
+    learning = Learning(folder, plan.job, plan.backbone, submitter, reporter.say)
+    if plan.labels and learning.keys:
+        reporter.say(*train_on(plan.labels, learning))
+    if plan.saved and learning.keys:
+        reporter.say(*predict_with(plan.saved, learning))
 
 
 def _write_views(folder: OutputFolder) -> list[Summary]:

@@ -17,7 +17,7 @@ def publish_if_current(work: Work) -> bool:
     inputs = _unchanged_inputs(work)
     keys = stage_keys(recipes(work), inputs) if inputs else {}
     features = work.store.finished(keys).features()
-    current = features.issuperset(work.job.features)
+    current = features.issuperset(work.job.computed)
     _publish(work, keys, features if current else ())
     return current
 

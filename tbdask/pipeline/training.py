@@ -1,170 +1,123 @@
-"""Nested cross-validation and the final fits, as tasks on the cluster."""
+"""Nested cross-validation, final fits and prediction, as tasks on the cluster.
 
-from collections.abc import Callable, Sequence
+No task holds a whole table. Training gathers a sample of bounded size, and prediction goes partition by partition.
+"""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
+import dask.config
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from distributed import Client, Future
-from numpy.typing import NDArray
+from dask.delayed import delayed
+from distributed import Client, Future, as_completed
 
-from tbdask.errors import UsageError
-from tbdask.inputs.labels import Labels
-from tbdask.models.folds import assign_folds
+from tbdask.models.learner import Classifier, Learner, Samples, column_names
 from tbdask.models.metrics import Scores, evaluate
-from tbdask.models.model import ESTIMATORS, Classifier, Model
+from tbdask.models.splits import FINAL, Splits
 
-_FEW_PATIENTS = 10
+T = TypeVar("T")
+
+_SAY_EVERY_S = 30
 
 
-@dataclass(frozen=True)
-class Training:
-    """`model` and `predictions` are those of the first model asked for; `metrics` has a row per model and label."""
+class Trained(NamedTuple):
+    """The final classifiers; and by scan, probabilities from classifiers that never saw its patient."""
 
-    model: Model
+    classifiers: list[Classifier]
     predictions: pd.DataFrame
     metrics: pd.DataFrame
-    notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class _Plan:
-    """One label over the whole cohort, in the order of the scans' ids.
+class Trainer:
+    """`rows` gives the named tables of some scans, whole scans to a partition. Each task first calls `vet`."""
 
-    `classes` is −1 without a label. `folds` is −1 for the scans of patients who have no labelled scan.
-    """
+    client: Client
+    rows: Callable[[Sequence[str], Sequence[str]], dd.DataFrame]
+    vet: Callable[[], None] = lambda: None
+    say: Callable[[str], None] = lambda _: None
 
-    class_names: tuple[str, ...]
-    classes: NDArray[np.intp]
-    patients: NDArray[np.str_]
-    folds: NDArray[np.intp]
+    def sample(self, learner: Learner, scans: Sequence[str]) -> Future[Samples]:
+        """All that fits need of these scans."""
+        parts = self._map(partial(_sample, learner, len(scans)), learner, scans)
+        return self.submit(_gather_samples, parts)
 
-    @classmethod
-    def of(cls, target: pd.Series, patients: NDArray[np.str_], folds: int, seed: int) -> "_Plan":
-        classes = target.cat.codes.to_numpy(np.intp)
-        known = classes >= 0
-        assigned = assign_folds(classes[known], patients[known], folds, seed) if known.any() else classes[known]
-        fold_of = dict(zip(patients[known], assigned, strict=True))
-        every_fold = np.array([fold_of.get(patient, -1) for patient in patients], np.intp)
-        return cls(tuple(target.cat.categories), classes, patients, every_fold)
-
-    @property
-    def rounds(self) -> range:
-        """The folds to hold out. The first, −1, holds out no labelled scan: it is the final fit."""
-        return range(-1, self.folds.max(initial=-1) + 1)
-
-    def training_rows(self, fold: int) -> NDArray[np.bool_]:
-        return np.asarray((self.classes >= 0) & (self.folds != fold))
-
-    def patients_per_class(self, fold: int = -1) -> list[int]:
-        rows = self.training_rows(fold)
-        return [len(set(self.patients[rows & (self.classes == k)])) for k in range(len(self.class_names))]
-
-    @property
-    def feasible(self) -> bool:
-        """Tuning splits each training set again, which takes two patients of every class."""
-        return len(self.class_names) > 1 and all(min(self.patients_per_class(fold)) >= 2 for fold in self.rounds)
-
-
-class _Fit(NamedTuple):
-    classifier: Classifier
-    probabilities: NDArray[np.float64]
-
-
-def train(
-    client: Client,
-    features: dd.DataFrame,
-    labels: Labels,
-    *,
-    models: Sequence[str],
-    folds: int,
-    seed: int,
-    vet: Callable[[], None] | None = None,
-) -> Training:
-    """Fit and evaluate `models` on `features`: the column `scan`, then numbers.
-
-    Every scan is predicted, and never by a classifier that saw its patient. A worker calls `vet` before it fits.
-    """
-    if not models or not set(models) <= ESTIMATORS.keys():
-        raise UsageError(f"--models is '{','.join(models)}'. Choose from: {', '.join(ESTIMATORS)}.")
-    table = client.submit(_by_scan, client.compute(features))
-    scans, feature_names = client.submit(getattr, table, "axes").result()
-    patients = np.array([labels.patients.get(scan, scan) for scan in scans], np.str_)
-    every_plan = {
-        label: _Plan.of(target, patients, folds, seed) for label, target in labels.targets.reindex(scans).items()
-    }
-    plans = {label: plan for label, plan in every_plan.items() if plan.feasible}
-
-    tasks = {
-        (name, label): _submit(client, table, name, plan, seed, vet) for name in models for label, plan in plans.items()
-    }
-    fits = {(name, label): _pool(plans[label], client.gather(futures)) for (name, label), futures in tasks.items()}
-
-    first = {label: fits[models[0], label] for label in plans}
-    predictions = {"scan": scans}
-    for label, fit in first.items():
-        predictions |= fit.classifier.columns(label, fit.probabilities)
-    metrics = [(name, label, *_score(plans[label], fit, seed)) for (name, label), fit in fits.items()]
-    return Training(
-        Model(models[0], tuple(feature_names), {label: fit.classifier for label, fit in first.items()}),
-        pd.DataFrame(predictions),
-        pd.DataFrame(metrics, columns=["model", "label", *Scores._fields, "positives", "folds"]),
-        tuple(note for label, plan in every_plan.items() if (note := _caveat(label, plan))),
-    )
-
-
-def _by_scan(features: pd.DataFrame) -> pd.DataFrame:
-    return features.set_index("scan").sort_index()
-
-
-def _submit(
-    client: Client, table: Future[pd.DataFrame], model: str, plan: _Plan, seed: int, vet: Callable[[], None] | None
-) -> list[Future[_Fit]]:
-    return [client.submit(_fit_fold, table, model, plan, fold, seed, vet, pure=False) for fold in plan.rounds]
-
-
-def _fit_fold(
-    table: pd.DataFrame, model: str, plan: _Plan, fold: int, seed: int, vet: Callable[[], None] | None
-) -> _Fit:
-    """Fit without one fold, and predict that fold."""
-    if vet:
-        vet()
-    values, rows = table.to_numpy(np.float64), plan.training_rows(fold)
-    estimator = ESTIMATORS[model](random_state=seed).fit(values[rows], plan.classes[rows], plan.patients[rows])
-    classifier = Classifier(plan.class_names, estimator)
-    return _Fit(classifier, classifier.probabilities(values[plan.folds == fold]))
-
-
-def _pool(plan: _Plan, fits: Sequence[_Fit]) -> _Fit:
-    """The final classifier, with every scan's held-out probabilities."""
-    probabilities = np.empty((len(plan.folds), len(plan.class_names)))
-    for fold, fit in zip(plan.rounds, fits, strict=True):
-        probabilities[plan.folds == fold] = fit.probabilities
-    return _Fit(fits[0].classifier, probabilities)
-
-
-def _score(plan: _Plan, fit: _Fit, seed: int) -> tuple[float | None, ...]:
-    known = plan.classes >= 0
-    scores = evaluate(plan.classes[known], fit.probabilities[known], plan.patients[known], seed)
-    positives = int(np.sum(plan.classes == 1)) if len(plan.class_names) == 2 else None
-    return *scores, positives, plan.rounds.stop
-
-
-def _caveat(label: str, plan: _Plan) -> str | None:
-    patients = plan.patients_per_class()
-    counts = "; ".join(
-        f"'{name}': {np.sum(plan.classes == k)} scans of {patients[k]} patients"
-        for k, name in enumerate(plan.class_names)
-    )
-    if len(patients) < 2:
-        return f"{label} was skipped: it needs two classes, and has {f'one ({counts})' if counts else 'none'}."
-    if not plan.feasible:
-        return (
-            f"{label} was skipped: too few cases to validate ({counts}). "
-            "Each class needs at least 3 patients, or 4 with two folds."
+    def train(self, learner: Learner, samples: Future[Samples], splits: Splits, seed: int) -> Trained:
+        labels = splits.feasible_labels()
+        groups = [labels] if learner.joint else [[label] for label in labels]
+        fits = {
+            fold: [self.submit(partial(learner.fit, splits.lesson(group, fold)), samples) for group in groups]
+            for fold in splits.rounds
+        }
+        self._await([fit for own in fits.values() for fit in own])  # or partitions would be read early, and pile up
+        predictions = self._pooled(
+            part for fold, own in fits.items() for part in self._predict(learner, own, splits.held_out(fold))
         )
-    if min(patients) < _FEW_PATIENTS:
-        return f"{label} has few cases ({counts}), so its scores and their intervals are rough."
-    return None
+        metrics = [(label, *_score(splits, label, predictions, seed)) for label in labels]
+        header = ["label", *Scores._fields, "positives", "folds"]
+        return Trained(self.client.gather(fits[FINAL]), predictions, pd.DataFrame(metrics, columns=header))
+
+    def predict(self, learner: Learner, classifiers: Sequence[Classifier], scans: Sequence[str]) -> pd.DataFrame:
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "4GB"}):  # a head has 100 MB
+            sent = self.submit(partial(tuple[Classifier, ...], classifiers))
+        return self._pooled(self._predict(learner, sent, scans))
+
+    def submit(self, function: Callable[..., T], *futures: object) -> Future[T]:
+        """Other arguments belong in a partial, where Dask does not search them for futures."""
+        future: Future[T] = self.client.submit(self._vetted(function), *futures, pure=False)
+        return future
+
+    def _predict(self, learner: Learner, classifiers: object, scans: Sequence[str]) -> list[Future[Any]]:
+        return self._map(learner.predict, learner, scans, classifiers) if scans else []
+
+    def _map(
+        self, function: Callable[..., object], learner: Learner, scans: Sequence[str], *futures: object
+    ) -> list[Future[Any]]:
+        """Each partition is the function's last argument."""
+        task, partitions = delayed(self._vetted(function)), self.rows(learner.tables, scans).to_delayed()
+        return list(self.client.compute([task(*futures, partition) for partition in partitions]))
+
+    def _vetted(self, function: Callable[..., T]) -> Callable[..., T]:
+        vet = self.vet
+
+        def training(*arguments: object) -> T:
+            vet()
+            return function(*arguments)
+
+        return training
+
+    def _await(self, fits: Sequence[Future[Any]]) -> None:
+        said = time.monotonic()
+        for done, fit in enumerate(as_completed(fits, loop=self.client.loop), start=1):
+            if fit.status != "finished":
+                fit.result()
+            if time.monotonic() - said > _SAY_EVERY_S:
+                said = time.monotonic()
+                self.say(f"{done} of {len(fits)} fits are done.")
+
+    def _pooled(self, parts: Iterable[Future[Any]]) -> pd.DataFrame:
+        return pd.concat(self.client.gather(list(parts))).sort_index()
+
+
+def _sample(learner: Learner, cohort_size: int, rows: pd.DataFrame) -> Samples:
+    samples = learner.samples(rows)
+    return {scan: learner.thin(each, cohort_size) for scan, each in samples.items()} if learner.thin else samples
+
+
+def _gather_samples(parts: Sequence[Samples]) -> Samples:
+    return {scan: sample for part in parts for scan, sample in part.items()}
+
+
+def _score(splits: Splits, label: str, predictions: pd.DataFrame, seed: int) -> tuple[float | None, ...]:
+    known = splits.lesson([label])
+    classes = known.classes[:, 0]
+    probabilities = predictions.loc[known.scans, column_names(label, splits.names[label])].to_numpy()
+    if binary := probabilities.shape[1] == 1:
+        probabilities = np.hstack([1 - probabilities, probabilities])
+    scores = evaluate(classes, probabilities, known.patients, seed)
+    return *scores, int(classes.sum()) if binary else None, splits.folds[known.scans].nunique()

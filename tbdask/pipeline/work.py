@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from tbdask.inputs.members import ScanFiles
 from tbdask.job import Job
+from tbdask.pipeline.backbone import Backbone
 from tbdask.pipeline.lungmask import Lungmask
 from tbdask.store.scan import ScanStore
 
@@ -15,3 +16,4 @@ class Work:
     job: Job
     lungmask: Lungmask | None
     """If it is to segment this scan."""
+    backbone: Backbone

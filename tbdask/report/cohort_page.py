@@ -8,7 +8,7 @@ from urllib.parse import quote
 from tbdask.anatomy.grid import SIDE_NAMES
 from tbdask.findings.results import Side
 from tbdask.report.amounts import SPECK_MM3, TRACE_EFFUSION_ML, TRIVIAL_PCT
-from tbdask.report.content import CohortRow, MetricsTable
+from tbdask.report.content import CohortRow, Evaluation
 from tbdask.report.metrics_table import lay_out_metrics
 from tbdask.report.names import STYLES
 from tbdask.report.rendering import render
@@ -38,8 +38,9 @@ _MEASURES = (
 )
 
 
-def cohort_page(rows: Sequence[CohortRow], *, metrics: MetricsTable | None = None) -> str:
+def cohort_page(rows: Sequence[CohortRow], evaluation: Evaluation | None = None) -> str:
     """One self-contained page, to be saved as UTF-8 beside reports/. The same arguments give the same text."""
+    evaluation = evaluation or Evaluation()
     labels = list(dict.fromkeys(label for row in rows if row.prediction for label in row.prediction.probabilities))
     measures = [{field: value for field, value in each._asdict().items() if field != "of"} for each in _MEASURES]
     return render(
@@ -50,7 +51,9 @@ def cohort_page(rows: Sequence[CohortRow], *, metrics: MetricsTable | None = Non
         measured=any(row.measurements for row in rows),
         legend=[(style.name, style.colour) for style in STYLES.values()] if any(row.thumbnail for row in rows) else [],
         labels=labels,
-        metrics=lay_out_metrics(metrics) if metrics and metrics[1] else None,
+        metrics=lay_out_metrics(evaluation.metrics),
+        feature_sets=lay_out_metrics(evaluation.feature_sets),
+        channel_plots=evaluation.channel_plots,
     )
 
 

@@ -1,7 +1,7 @@
 """What the pages are made from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -12,7 +12,7 @@ from tbdask.arrays import Indices, Reals
 from tbdask.findings.results import Measurements
 
 Window = Literal["lung", "mediastinal"]
-MetricsTable = tuple[Sequence[str], Sequence[Sequence[str | int | float | None]]]  # header and rows of metrics.csv
+MetricsTable = tuple[Sequence[str], Sequence[Sequence[str | int | float | None]]]  # header and rows
 
 
 class Slice(BaseModel, frozen=True):
@@ -73,6 +73,16 @@ class Prediction:
 
     probabilities: Mapping[str, float | None]
     out_of_fold: bool = False
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """What the index shows of the models."""
+
+    metrics: MetricsTable | None = None
+    feature_sets: MetricsTable | None = None
+    channel_plots: Mapping[str, tuple[Sequence[int], Mapping[str, Sequence[str]]]] = field(default_factory=dict)
+    """By label: the graph CNN's channels, from 1, and each class's mean histograms as data URIs."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""metrics.csv, laid out for reading. Columns that it does not know are shown as they come."""
+"""Tables of scores, laid out for reading. Columns that it does not know are shown as they come."""
 
 import math
 from typing import NamedTuple
@@ -7,8 +7,13 @@ from tbdask.report.content import MetricsTable
 
 Value = str | int | float | None
 
-_HEADINGS = {"auc": "AUC", "auc_low": "95% interval", "majority_accuracy": "Majority-class accuracy"}
-_TEXT_COLUMNS = ("model", "label")
+_HEADINGS = {
+    "auc": "AUC",
+    "naive_bayes": "Naive Bayes",
+    "auc_low": "95% interval",
+    "majority_accuracy": "Majority-class accuracy",
+}
+_TEXT_COLUMNS = ("model", "label", "features")
 _COUNT_COLUMNS = ("scans", "patients", "positives", "folds")
 
 
@@ -22,7 +27,9 @@ class Metrics(NamedTuple):
     rows: list[list[Cell]]
 
 
-def lay_out_metrics(table: MetricsTable) -> Metrics:
+def lay_out_metrics(table: MetricsTable | None) -> Metrics | None:
+    if not table or not table[1]:
+        return None
     header, rows = table
     shown = [column for column in header if column != "auc_high" or "auc_low" not in header]
     headings = [_HEADINGS.get(column, column.replace("_", " ").capitalize()) for column in shown]

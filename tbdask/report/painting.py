@@ -28,7 +28,7 @@ Patch = tuple[tuple[slice, slice], Mask]  # a part of the picture, and which of 
 
 
 def grey_uri(view: View, ct: Volume[np.int16], window: Window, quality: int) -> str:
-    return _uri(_grey(view, ct, window), "webp", quality=quality, method=1)
+    return data_uri(_grey(view, ct, window), "webp", quality=quality, method=1)
 
 
 def outlines_uri(view: View, findings: Findings, line_px: int) -> str:
@@ -39,7 +39,7 @@ def outlines_uri(view: View, findings: Findings, line_px: int) -> str:
         pixels[place][_grown(inside, width_px) & ~inside] = colour
     image = Image.fromarray(pixels)
     image.putpalette(_PALETTE.tobytes())
-    return _uri(image, "png", transparency=0, compress_level=4)
+    return data_uri(image, "png", transparency=0, compress_level=4)
 
 
 def thumbnail_uri(view: View, ct: Volume[np.int16], findings: Findings) -> str:
@@ -48,7 +48,7 @@ def thumbnail_uri(view: View, ct: Volume[np.int16], findings: Findings) -> str:
     for colour, (place, inside) in _regions(view, findings, margin_px=0):
         if _COLOURS[colour] != LUNG_COLOUR:
             pixels[place][inside] = _PALETTE[colour]
-    return _uri(Image.fromarray(pixels), "webp", quality=40)
+    return data_uri(Image.fromarray(pixels), "webp", quality=40)
 
 
 def _grey(view: View, ct: Volume[np.int16], window: Window) -> Image.Image:
@@ -107,7 +107,7 @@ def _grown(mask: Mask, steps: int) -> Mask:
     return mask
 
 
-def _uri(image: Image.Image, kind: str, **options: int) -> str:
+def data_uri(image: Image.Image, kind: str, **options: int) -> str:
     encoded = io.BytesIO()
     image.save(encoded, kind, **options)
     return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"

@@ -12,6 +12,7 @@ from tbdask.locations import DRAFT, Location, each, put, sizes_below
 from tbdask.store.claim import CLAIMS
 from tbdask.store.files import read_json, write_csv, write_json
 from tbdask.store.measurements import measurements_table
+from tbdask.store.model import DESCRIPTION
 from tbdask.store.records import (
     DicomFolders,
     Failure,
@@ -24,7 +25,7 @@ from tbdask.store.records import (
     RunDescription,
 )
 from tbdask.store.scan import ScanStore
-from tbdask.store.stages import GraphRecord, Stage, feature_of, method_versions
+from tbdask.store.stages import Stage, feature_of, method_versions
 from tbdask.store.summary import ScanRow, Summary
 
 FORMAT_VERSION = 1
@@ -71,7 +72,7 @@ class OutputFolder:
         return self.root / "index.html"
 
     def has_model(self) -> bool:
-        return (self.model / "model.json").is_file()
+        return (self.model / DESCRIPTION).is_file()
 
     def scan(self, scan: str) -> ScanStore:
         return ScanStore(self.root, scan)
@@ -129,19 +130,24 @@ class OutputFolder:
 
     def lacking(self, what: str, stage: Stage) -> UsageError:
         """The error for asking for `what`, which this stage would have made."""
-        feature, asked = feature_of(stage), self.settings().get("features")
-        if isinstance(asked, list) and feature in asked:
+        feature = feature_of(stage)
+        setting, value = ("models", "graph-cnn") if feature == "embeddings" else ("features", feature)
+        if isinstance(asked := self.settings().get(setting), list) and value in asked:
             return UsageError(f"{self.root} has no {what}. `tbdask status` says which scans failed or are waiting.")
-        return UsageError(f"{self.root} has no {what}. Run it with --features {feature}.")
-
-    def graph_keys(self) -> dict[str, str]:
-        """What identifies each scan's lung graph."""
-        return self.keys(GraphRecord)
+        return UsageError(f"{self.root} has no {what}. Run it with --{setting} {value}.")
 
     def keys(self, stage: Stage) -> dict[str, str]:
         """By scan, for those that have current results of this stage."""
-        published = zip(scans := self.members(), self.each(ScanStore.published, scans), strict=True)
-        return {scan: keys[stage.name] for scan, keys in published if stage.name in keys}
+        return {scan: keys[stage.name] for scan, keys in self.keys_of_all([stage]).items()}
+
+    def keys_of_all(self, stages: Sequence[Stage]) -> dict[str, dict[str, str]]:
+        """By scan and stage, for the scans that have current results of every one of them."""
+        names = [stage.name for stage in stages]
+        published = self._published().items()
+        return {scan: {name: keys[name] for name in names} for scan, keys in published if keys.keys() >= {*names}}
+
+    def _published(self) -> dict[str, dict[str, str]]:
+        return dict(zip(scans := self.members(), self.each(ScanStore.published, scans), strict=True))
 
     def predictions(self) -> Predictions | None:
         return read_json(self.root / "state" / "predictions.json", Predictions)
@@ -151,7 +157,7 @@ class OutputFolder:
 
     def forget_predictions(self) -> None:
         """To be called before the model is replaced."""
-        for name in ("state/predictions.json", "predictions.csv", "metrics.csv"):
+        for name in ("state/predictions.json", "predictions.csv", "metrics.csv", "feature_sets.csv"):
             (self.root / name).unlink(missing_ok=True)
 
     def current_predictions(self) -> Predictions | None:
@@ -159,7 +165,10 @@ class OutputFolder:
         if not (predictions := self.predictions()):
             return None
         header, rows = predictions.table
-        current = {scan for scan, _ in predictions.graph_keys.items() & self.graph_keys().items()}
+        published = self._published()
+        current = {
+            scan for scan, keys in predictions.made_from.items() if keys.items() <= published.get(scan, {}).items()
+        }
         return predictions.model_copy(update={"table": (header, [row for row in rows if row[0] in current])})
 
     def summaries(self) -> list[Summary]:
@@ -175,9 +184,14 @@ class OutputFolder:
         else:
             (self.root / "measurements.csv").unlink(missing_ok=True)
         if predictions := self.current_predictions():
-            write_csv(self.root / "predictions.csv", *predictions.table)
-            if predictions.metrics:
-                write_csv(self.root / "metrics.csv", *predictions.metrics)
+            tables = {
+                "predictions": predictions.table,
+                "metrics": predictions.metrics,
+                "feature_sets": predictions.feature_sets,
+            }
+            for name, table in tables.items():
+                if table:
+                    write_csv(self.root / f"{name}.csv", *table)
 
     def write_index(self, page: str) -> None:
         put(self.index, page.encode())

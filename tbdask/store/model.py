@@ -2,34 +2,44 @@
 
 import hashlib
 import io
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, JsonValue, ValidationError
 
 from tbdask.errors import UsageError
+from tbdask.job import ModelName
 from tbdask.locations import Location, put, sizes_below
-from tbdask.models.model import ESTIMATORS, Classifier, Model
 from tbdask.store.files import write_json
 
 FORMAT_VERSION = 1
 
-_DESCRIPTION = "model.json"
+DESCRIPTION = "model.json"
 
 
 class Provenance(BaseModel, frozen=True):
-    """How the training features were made. New scans must be described in the same way."""
+    """How the model and its features were made. New scans must be described in the same way."""
 
-    feature_settings: dict[str, JsonValue]
+    settings: dict[str, JsonValue]
     method_versions: dict[str, int]
+    backbone_sha256: str = ""
+    sides_swapped: bool = False
     mask_sources: list[str]
     image_hashes: list[str]
 
 
+class SavedClassifier(NamedTuple):
+    classes: Mapping[str, tuple[str, ...]]  # by label
+    arrays: Mapping[str, NDArray[Any]]
+
+
 class SavedModel(NamedTuple):
-    model: Model
+    name: str
+    classifiers: Sequence[SavedClassifier]
     provenance: Provenance
+    sha256: str = ""  # of its description, which holds that of its arrays
 
 
 class _Header(BaseModel):
@@ -40,29 +50,27 @@ class _Header(BaseModel):
 
 
 class _Description(_Header):
-    classes: dict[str, tuple[str, ...]]  # by label
+    classifiers: list[dict[str, tuple[str, ...]]]  # each one's classes, by label
     provenance: Provenance
     arrays_sha256: str = Field(pattern="^[0-9a-f]{64}$")
-    feature_names: tuple[str, ...]
 
 
-def save_model(folder: Location, model: Model, provenance: Provenance) -> None:
+def save_model(folder: Location, model: SavedModel) -> None:
     """Write to `folder`, which holds the old model or the new one at every moment.
 
     The arrays' file is named after its content, so replacing the description switches to it in one step.
     """
-    packed = _pack(model)
+    packed = _pack(model.classifiers)
     description = _Description(
         format_version=FORMAT_VERSION,
         model=model.name,
-        classes={label: classifier.classes for label, classifier in model.classifiers.items()},
-        provenance=provenance,
+        classifiers=[dict(classifier.classes) for classifier in model.classifiers],
+        provenance=model.provenance,
         arrays_sha256=hashlib.sha256(packed).hexdigest(),
-        feature_names=model.feature_names,
     )
     arrays_file = _arrays_file(folder, description)
     put(arrays_file, packed)
-    write_json(folder / _DESCRIPTION, description)
+    write_json(folder / DESCRIPTION, description)
     for name in sizes_below(folder):
         if name.startswith("arrays-") and name != arrays_file.name:
             (folder / name).unlink(missing_ok=True)
@@ -70,23 +78,21 @@ def save_model(folder: Location, model: Model, provenance: Provenance) -> None:
 
 def load_model(folder: Location) -> SavedModel:
     """Read the model in `folder`, which is an earlier run's OUT or OUT/model."""
-    found = [place for place in (folder / "model", folder) if (place / _DESCRIPTION).is_file()]
+    found = [place for place in (folder / "model", folder) if (place / DESCRIPTION).is_file()]
     if not found:
         raise UsageError(f"There is no model in {folder}. Give --model the output folder of a run with --labels.")
     try:
         return _load(found[0])
     except ValidationError as error:
-        raise _damaged(found[0], f"{_DESCRIPTION} is cut short or was edited") from error
+        raise _damaged(found[0], f"{DESCRIPTION} is cut short or was edited") from error
     except OSError as error:
         raise _damaged(found[0], f"{error.filename}: {error.strerror}") from error
-    except KeyError as error:
-        raise _damaged(found[0], f"{_DESCRIPTION} lists a label that has no arrays") from error
 
 
 def _load(folder: Location) -> SavedModel:
-    text = (folder / _DESCRIPTION).read_bytes()
+    text = (folder / DESCRIPTION).read_bytes()
     header = _Header.model_validate_json(text)
-    if header.format_version > FORMAT_VERSION or header.model not in ESTIMATORS:
+    if header.format_version > FORMAT_VERSION or header.model not in get_args(ModelName):
         raise UsageError(
             f"The model in {folder} ('{header.model}', format {header.format_version}) was saved by a newer tbdask. "
             "Upgrade tbdask, or train the model again."
@@ -96,26 +102,25 @@ def _load(folder: Location) -> SavedModel:
     packed = arrays_file.read_bytes()
     if hashlib.sha256(packed).hexdigest() != description.arrays_sha256:
         raise _damaged(folder, f"{arrays_file.name} does not match its checksum")
-    return SavedModel(_unpack(packed, description), description.provenance)
+    classifiers = _unpack(packed, description)
+    if not all(classifier.arrays for classifier in classifiers):
+        raise _damaged(folder, f"{DESCRIPTION} lists a label that has no arrays")
+    return SavedModel(description.model, classifiers, description.provenance, hashlib.sha256(text).hexdigest())
 
 
-def _pack(model: Model) -> bytes:
-    """An npz file. Labels go by position, since their names can hold any character."""
-    arrays: dict[str, NDArray[Any]] = {}
-    for position, classifier in enumerate(model.classifiers.values()):
-        arrays |= {f"{position}.{name}": array for name, array in classifier.estimator.to_arrays().items()}
-    buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, **arrays)
+def _pack(classifiers: Sequence[SavedClassifier]) -> bytes:
+    """An npz file. Classifiers go by position, since their labels' names can hold any character."""
+    arrays = {f"{n}.{name}": array for n, each in enumerate(classifiers) for name, array in each.arrays.items()}
+    np.savez(buffer := io.BytesIO(), allow_pickle=False, **arrays)
     return buffer.getvalue()
 
 
-def _unpack(packed: bytes, description: _Description) -> Model:
+def _unpack(packed: bytes, description: _Description) -> list[SavedClassifier]:
     arrays = np.load(io.BytesIO(packed), allow_pickle=False)
-    classifiers = {}
-    for position, (label, classes) in enumerate(description.classes.items()):
-        own = {key.partition(".")[2]: arrays[key] for key in arrays if key.startswith(f"{position}.")}
-        classifiers[label] = Classifier(classes, ESTIMATORS[description.model].from_arrays(own))
-    return Model(description.model, description.feature_names, classifiers)
+    return [
+        SavedClassifier(classes, {key.partition(".")[2]: arrays[key] for key in arrays if key.startswith(f"{n}.")})
+        for n, classes in enumerate(description.classifiers)
+    ]
 
 
 def _arrays_file(folder: Location, description: _Description) -> Location:

@@ -11,6 +11,7 @@ from tbdask.inputs.dicom.stacks import Contents
 from tbdask.inputs.images import Source, sha256_of, stamp_of
 
 Table = tuple[list[str], list[list[str | int | float | None]]]  # header and rows
+ChannelPlots = dict[str, tuple[tuple[int, ...], dict[str, list[str]]]]  # by label: channels in use, pictures by class
 
 
 def key_of(*dependencies: object) -> str:
@@ -83,11 +84,22 @@ class DicomFolders(BaseModel, frozen=True):
 
 class Predictions(BaseModel, frozen=True):
     key: str
-    graph_keys: dict[str, str]  # by scan: the features that its row was computed from
+    made_from: dict[str, dict[str, str]]  # by scan and stage, the keys of the features that its row came from
     table: Table
+    labelled: frozenset[str] = frozenset()  # whether or not they have features
     out_of_fold: frozenset[str] = frozenset()  # the scans of patients who were trained on
+    sides_swapped: bool = False  # against the label table
     metrics: Table | None = None
+    feature_sets: Table | None = None
+    channel_plots: ChannelPlots = {}
     notes: tuple[str, ...] = ()
+
+    def by_scan(self) -> dict[str, dict[str, float | None]]:
+        (_, *columns), rows = self.table
+        return {
+            str(scan): {name: None if cell is None else float(cell) for name, cell in zip(columns, cells, strict=True)}
+            for scan, *cells in rows
+        }
 
 
 class FormatHeader(BaseModel, frozen=True):

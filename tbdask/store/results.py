@@ -1,6 +1,5 @@
 """An output folder, for reading from Python."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import dask.array as da
@@ -12,8 +11,9 @@ import xarray as xr
 from tbdask.errors import UsageError
 from tbdask.locations import Location
 from tbdask.store.folder import OutputFolder
+from tbdask.store.frames import lazy_table
 from tbdask.store.measurements import measurements_table
-from tbdask.store.records import Table, key_of
+from tbdask.store.records import Table
 from tbdask.store.scan import ScanStore
 from tbdask.store.stages import CT, STAGES, FindingsRecord, GraphRecord, Stage, VolumesRecord
 from tbdask.store.summary import ScanRow
@@ -22,8 +22,6 @@ from tbdask.store.volumes import AXES, open_voxels, read_grid
 
 if TYPE_CHECKING:
     import igraph
-
-_SCANS_PER_PARTITION = 64
 
 
 class Results:
@@ -68,6 +66,18 @@ class Results:
         return self._table("descriptors")
 
     @property
+    def embeddings(self) -> dd.DataFrame:
+        return self._table("embeddings")
+
+    @property
+    def slices(self) -> dd.DataFrame:
+        return self._table("slices")
+
+    @property
+    def deep(self) -> dd.DataFrame:
+        return self._table("deep")
+
+    @property
     def predictions(self) -> pd.DataFrame:
         predictions = self._folder.current_predictions()
         return self._frame(predictions.table if predictions else None, "predictions", "labels or a model")
@@ -76,6 +86,12 @@ class Results:
     def metrics(self) -> pd.DataFrame:
         predictions = self._folder.predictions()
         return self._frame(predictions.metrics if predictions else None, "metrics", "labels")
+
+    @property
+    def feature_sets(self) -> pd.DataFrame:
+        """Mean F1 by feature set and classifier, as in feature_sets.csv."""
+        predictions = self._folder.predictions()
+        return self._frame(predictions.feature_sets if predictions else None, "feature sets", "labels and `voting`")
 
     def ct(self, scan: str) -> xr.DataArray:
         """HU at the scan's own resolution. The coordinates z, y and x are RAS millimetres."""
@@ -126,26 +142,13 @@ class Results:
         return _lazy_volume(self._done(scan, stage).image(name), name)
 
     def _table(self, name: str) -> dd.DataFrame:
-        stage = next(stage for stage in STAGES if name in stage.tables)
-        keys = self._keys(stage, name)
-        files = [self._folder.scan(scan).rows(name) for scan in keys]
-        starts = range(0, max(len(files), 1), _SCANS_PER_PARTITION)
-        partitions = [tuple(files[start : start + _SCANS_PER_PARTITION]) for start in starts]
-        meta = _read_partition((), name)
-        table: dd.DataFrame = dd.from_map(_read_partition, partitions, table=name, _content=key_of(keys), meta=meta)
-        return table
+        keys = self._keys(next(stage for stage in STAGES if name in stage.tables), name)
+        return lazy_table(self._folder, [name], keys)
 
     def _frame(self, table: Table | None, what: str, source: str) -> pd.DataFrame:
         if table is None:
             raise UsageError(f"{self.path} has no {what}. Run it with {source}.")
         return pd.DataFrame(table[1], columns=table[0])
-
-
-def _read_partition(
-    files: Sequence[Location], table: str, columns: Sequence[str] | None = None, _content: str = ""
-) -> pd.DataFrame:
-    """`_content` goes into the task's name, or a scheduler would hand out what it holds from the same paths."""
-    return read_rows(table, files, columns).to_pandas()
 
 
 def _lazy_volume(image: Location, name: str) -> xr.DataArray:

@@ -32,6 +32,10 @@ class ScanStore:
     def shelved_rows(self, table: str) -> Location:
         return self.root / f"state/shelf/{table}/{self._part}"
 
+    def stored_rows(self, table: str) -> Location:
+        """Wherever they lie, for a later stage of the same scan."""
+        return self.rows(table) if self.rows(table).is_file() else self.shelved_rows(table)
+
     def file(self, name: str) -> Location:
         return self.root / f"state/{name}/{self.id}.json"
 

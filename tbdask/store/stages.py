@@ -106,6 +106,27 @@ class GraphRecord(StageRecord, frozen=True):
     tables = "nodes", "edges", "descriptors"
 
 
+class EmbeddingsRecord(StageRecord, frozen=True):
+    name = "embeddings"
+    follows = GraphRecord
+    method_version = 1
+    tables = ("embeddings",)
+
+
+class SlicesRecord(StageRecord, frozen=True):
+    name = "slices"
+    follows = VolumesRecord
+    method_version = 1
+    tables = ("slices",)
+
+
+class DeepRecord(StageRecord, frozen=True):
+    name = "deep"
+    follows = VolumesRecord
+    method_version = 1
+    tables = ("deep",)
+
+
 class FindingsRecord(StageRecord, frozen=True):
     name = "findings"
     follows = VolumesRecord
@@ -121,15 +142,30 @@ class PicturesRecord(StageRecord, frozen=True):
     name = "pictures"
     follows = FindingsRecord
     method_version = 1
-    files = ("slices",)
+    files = ("drawings",)
 
     thumbnail: str
 
 
-STAGES: tuple[Stage, ...] = VolumesRecord, SupervoxelsRecord, GraphRecord, FindingsRecord, PicturesRecord
+STAGES: tuple[Stage, ...] = (
+    VolumesRecord,
+    SupervoxelsRecord,
+    GraphRecord,
+    EmbeddingsRecord,
+    SlicesRecord,
+    DeepRecord,
+    FindingsRecord,
+    PicturesRecord,
+)
 """Each comes after the one that it follows."""
 
-FEATURES: dict[str, Stage] = {"graph": GraphRecord, "findings": PicturesRecord}
+FEATURES: dict[str, Stage] = {
+    "graph": GraphRecord,
+    "embeddings": EmbeddingsRecord,
+    "slices": SlicesRecord,
+    "deep": DeepRecord,
+    "findings": PicturesRecord,
+}
 """The last stage of each."""
 
 

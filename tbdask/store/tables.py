@@ -1,22 +1,28 @@
 """The Parquet tables: their columns, and one file of each per scan."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
-from tbdask.anatomy.grid import SIDE_NAMES
+from tbdask.anatomy.grid import SIDE_NAMES, Grid
+from tbdask.arrays import Floats, Indices
 from tbdask.findings.results import Lesion
 from tbdask.graphs import descriptor
+from tbdask.graphs.embeddings import COMPONENTS
 from tbdask.graphs.lung_graph import LungGraph
 from tbdask.locations import Location, each
 from tbdask.store.files import Files
 from tbdask.texture.regional import VECTORS
+from tbdask.texture.slices import FAMILIES, SliceFeatures
 
 _SCAN = ("scan", pa.string())
+_SLICE = ("slice", pa.int32()), ("z_mm", pa.float32())
 
 SCHEMAS = {
     "nodes": pa.schema([
@@ -36,6 +42,19 @@ SCHEMAS = {
         _SCAN,
         *((f"{vector}_{name}", pa.float64()) for vector in VECTORS for name in descriptor.NAMES),
     ]),
+    "embeddings": pa.schema([
+        _SCAN,
+        ("node", pa.int32()),
+        *((f"{vector}_pc{n + 1}", pa.float32()) for vector in VECTORS for n in range(COMPONENTS)),
+    ]),
+    "slices": pa.schema([
+        _SCAN,
+        *_SLICE,
+        ("side", pa.string()),
+        ("pixels", pa.int32()),
+        *((name, pa.float32()) for names in FAMILIES.values() for name in names),
+    ]),
+    "deep": pa.schema([_SCAN, *_SLICE, ("deep", pa.large_list(pa.float16()))]),
     "lesions": pa.schema([
         _SCAN,
         ("lesion", pa.int32()),
@@ -60,7 +79,29 @@ def graph_files(scan: str, graph: LungGraph) -> Files:
         "descriptors": [[value] for vector in VECTORS for value in graph.descriptors[vector]],
     }
     for name, values in columns.items():
-        yield name, _parquet(pa.Table.from_arrays([[scan] * len(values[0]), *values], schema=SCHEMAS[name]))
+        yield _file(name, scan, values)
+
+
+def embedding_files(scan: str, nodes: Indices, embeddings: Mapping[str, Floats]) -> Files:
+    yield _file("embeddings", scan, [nodes, *(column for vector in VECTORS for column in embeddings[vector].T)])
+
+
+def slice_files(scan: str, grid: Grid, found: SliceFeatures) -> Files:
+    sides = [SIDE_NAMES.get(side, "both") for side in found.sides]
+    yield _file("slices", scan, [*_placed(found.slices, grid), sides, found.pixels, *found.values.T])
+
+
+def deep_files(scan: str, grid: Grid, slices: Indices, values: NDArray[np.float16]) -> Files:
+    lists = pa.LargeListArray.from_arrays(np.arange(len(values) + 1) * values.shape[1], values.ravel())
+    yield _file("deep", scan, [*_placed(slices, grid), lists])
+
+
+def _placed(slices: Indices, grid: Grid) -> tuple[Indices, Floats]:
+    return slices, (grid.origin_mm[0] + grid.spacing_mm[0] * slices).astype(np.float32)
+
+
+def _file(table: str, scan: str, columns: Sequence[Any]) -> tuple[str, bytes]:
+    return table, _parquet(pa.Table.from_arrays([[scan] * len(columns[0]), *columns], schema=SCHEMAS[table]))
 
 
 def lesion_files(scan: str, lesions: Sequence[Lesion]) -> Files:

@@ -12,6 +12,7 @@ from zarr.codecs import BloscCodec
 from zarr.core.buffer import Buffer
 from zarr.storage import LocalStore, MemoryStore, ObjectStore
 
+from tbdask.anatomy.box import Box
 from tbdask.anatomy.grid import Grid, SourceGrid, Volume
 from tbdask.locations import Location, S3Path
 from tbdask.locations.buckets import bucket_store, requesting
@@ -22,6 +23,7 @@ AXES = ("z", "y", "x")
 METADATA, LABELS = "zarr.json", "labels"
 
 _CHUNK = (32, 128, 128)
+_SLAB = 2 * _CHUNK[0]
 _SHARD_BYTES = 64 << 20  # a shard is one file: few enough for inode quotas, small enough to build in memory
 
 
@@ -62,6 +64,16 @@ def read_volume(image: Location) -> Volume[Any]:
     for shard in _shards(array):
         voxels[shard] = array[shard]
     return Volume(voxels, _grid(image, array))
+
+
+def read_box(image: Location, box: Box) -> NDArray[Any]:
+    return np.asarray(open_voxels(image)[box.slices])
+
+
+def slabs(box: Box) -> list[Box]:
+    """The box, cut between slices where chunks end, so that no chunk is read twice."""
+    starts = range(box.start[0] // _SLAB * _SLAB, box.stop[0], _SLAB)
+    return [box.overlap(Box((start, 0, 0), (start + _SLAB, *box.stop[1:]))) for start in starts]
 
 
 def _grid(image: Location, array: "zarr.Array[Any]") -> Grid:

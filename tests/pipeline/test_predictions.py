@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import tbdask
+from tbdask.models.svm import TunedSVM, outliers
 from tbdask.store.folder import OutputFolder
 from tbdask.store.model import load_model
 from tbdask.store.stages import FindingsRecord, GraphRecord
@@ -89,7 +90,7 @@ def test_only_new_labels_train_again_and_no_stale_prediction_survives(run, train
     assert (out / "model" / "model.json").stat().st_mtime_ns == written
     labels.write_text(labels.read_text().replace("Infiltrate", "Shadow"))
     run(folder / "scans", out, labels=labels, graph=SETTINGS)
-    assert list(predictions(out)) == list(load_model(out).model.classifiers) == ["Shadow"]
+    assert list(predictions(out)) == list(load_model(out).classifiers[0].classes) == ["Shadow"]
     assert redone(out, before) == set()
     shutil.copy(folder / "scans" / "s1.nii.gz", folder / "scans" / "s0.nii.gz")
     run(folder / "scans", out, graph=SETTINGS)
@@ -119,4 +120,5 @@ def test_labels_that_cannot_be_trained_leave_no_earlier_scores(run, trained, tmp
 def test_scans_far_from_the_training_data_are_named(trained):
     features = tbdask.open(trained / "out").descriptors.compute().copy().set_index("scan")
     features.loc["s21"] *= 3
-    assert load_model(trained / "out").model.outliers(features.reset_index()) == ["s21"]
+    svm = TunedSVM.from_arrays(load_model(trained / "out").classifiers[0].arrays)
+    assert list(features.index[outliers([svm], features.to_numpy())]) == ["s21"]

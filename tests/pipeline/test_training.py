@@ -5,9 +5,13 @@ import pytest
 from distributed import Client
 from sklearn.metrics import roc_auc_score
 
-from tbdask.errors import UsageError
-from tbdask.inputs.labels import Labels
-from tbdask.pipeline.training import train
+from tbdask.job import Job
+from tbdask.models.splits import Splits
+from tbdask.pipeline.learners import learner_of
+from tbdask.pipeline.training import Trainer
+from tbdask.texture.slices import FAMILIES
+
+SVM = learner_of("svm", Job(), None)
 
 
 def table(values):
@@ -15,15 +19,25 @@ def table(values):
 
 
 def labels_of(features, patients=None, **targets):
-    """Labels for the first rows of `features`."""
+    """Splits, with labels for the first scans of `features`."""
+    scans = pd.Index(features["scan"].unique())
     frame = pd.DataFrame({name: pd.Categorical(column, ordered=True) for name, column in targets.items()})
-    frame.index = pd.Index(features["scan"][: len(frame)])
-    return Labels(frame, pd.Series(frame.index if patients is None else patients, frame.index).astype(str))
+    frame.index = scans[: len(frame)]
+    named = pd.Series(frame.index if patients is None else patients, frame.index).astype(str)
+    return Splits.of(frame.reindex(scans), named.reindex(scans).fillna(scans.to_series()), folds=5, seed=0)
 
 
-def run(client, features, labels, partitions=3):
-    lazy = dd.from_pandas(features.reset_index(drop=True), npartitions=partitions)
-    return train(client, lazy, labels, models=["svm"], folds=5, seed=0)
+def trainer_of(client, features, partitions=3):
+    def rows(tables, scans):
+        parts = [features[features["scan"].isin(some)] for some in np.array_split(scans, min(partitions, len(scans)))]
+        return dd.from_map(pd.DataFrame, parts)
+
+    return Trainer(client, rows)
+
+
+def run(client, features, splits, partitions=3, learner=SVM):
+    trainer = trainer_of(client, features, partitions)
+    return trainer.train(learner, trainer.sample(learner, splits.lesson(list(splits.names)).scans), splits, seed=0)
 
 
 @pytest.fixture(scope="module")
@@ -44,19 +58,19 @@ def training(client, cohort):
 
 def test_metrics_score_the_predictions(training, cohort):
     predictions, metrics = training.predictions, training.metrics.set_index("label")
-    assert list(predictions) == ["scan", "Cavity", "Type=a", "Type=b", "Type=c"]
-    assert list(predictions["scan"]) == list(cohort[0]["scan"])
-    positive = cohort[1].targets["Cavity"][:59] == "yes"
+    assert list(predictions) == ["Cavity", "Type=a", "Type=b", "Type=c"]
+    assert list(predictions.index) == list(cohort[0]["scan"])
+    positive = cohort[1].classes["Cavity"][:59] == 1
     assert metrics.loc["Cavity", "auc"] == pytest.approx(roc_auc_score(positive, predictions["Cavity"][:59]))
-    assert list(metrics.loc["Cavity", ["model", "scans", "positives", "folds"]]) == ["svm", 59, positive.sum(), 5]
+    assert list(metrics.loc["Cavity", ["scans", "positives", "folds"]]) == [59, positive.sum(), 5]
     assert metrics["auc"].min() > 0.9
-    assert training.notes == ()
+    assert list(cohort[1].caveats()) == []
 
 
 def test_only_strangers_are_predicted_by_the_final_model(training, cohort):
-    final, reported = training.model.predict(cohort[0])["Cavity"], training.predictions["Cavity"]
+    final, reported = SVM.predict(training.classifiers, cohort[0])["Cavity"], training.predictions["Cavity"]
     assert list(final == reported) == [False] * 60 + [True] * 10
-    assert reported[59] == reported[0]
+    assert reported["s059"] == reported["s000"]
 
 
 def test_row_order_partitions_and_workers_change_nothing(training, cohort):
@@ -92,25 +106,45 @@ def test_repeated_scans_leak_only_if_patients_are_not_named(client):
     assert leaky["auc"].mean() > 0.9
 
 
-def test_every_label_may_be_skipped(client):
-    features = table(np.random.default_rng(0).normal(size=(12, 3)))
-    labels = labels_of(features, [0, 0, *range(1, 11)], same=["0"] * 12, rare=["1"] * 3 + ["0"] * 9, blank=[None] * 12)
-    training = run(client, features, labels)
-    assert list(training.predictions) == list(training.model.predict(features)) == ["scan"]
-    assert training.metrics.empty
-    same, rare, blank = training.notes
+def test_labels_with_too_few_cases_are_skipped():
+    features = table(np.zeros((12, 3)))
+    splits = labels_of(features, [0, 0, *range(1, 11)], same=["0"] * 12, rare=["1"] * 3 + ["0"] * 9, blank=[None] * 12)
+    assert splits.feasible_labels() == []
+    same, rare, blank = splits.caveats()
     assert "same was skipped" in same
     assert "'0': 9 scans of 9 patients; '1': 3 scans of 2 patients" in rare
     assert "blank was skipped" in blank
 
 
-def test_three_patients_a_class_are_enough_and_rows_without_features_are_ignored(client):
-    features = table(np.random.default_rng(0).normal(size=(8, 3)))
-    training = run(client, features[:6], labels_of(features, y=["0", "1"] * 4))
-    assert list(training.metrics.loc[0, ["scans", "folds"]]) == [6, 3]
-    assert "few cases" in training.notes[0]
+def test_three_patients_a_class_are_enough(client):
+    features = table(np.random.default_rng(0).normal(size=(6, 3)))
+    splits = labels_of(features, y=["0", "1"] * 3)
+    assert list(run(client, features, splits).metrics.loc[0, ["scans", "folds"]]) == [6, 3]
+    assert "few cases" in next(splits.caveats())
 
 
-def test_an_unknown_model_is_refused(client, cohort):
-    with pytest.raises(UsageError, match="Choose from: svm"):
-        train(client, dd.from_pandas(cohort[0]), cohort[1], models=["forest"], folds=5, seed=0)
+@pytest.mark.parametrize("seed", range(20))
+def test_shared_folds_suit_labels_of_any_rarity(seed):
+    rng = np.random.default_rng(seed)
+    labels = {f"y{positives}": rng.permutation(218) < positives for positives in (3, 4, 16, 28, 64, 107, 177)}
+    splits = labels_of(table(np.zeros((218, 1))), **labels)
+    assert splits.feasible_labels() == list(labels)
+    assert np.ptp(np.bincount(splits.folds[labels["y16"]], minlength=5)) <= 1
+    assert np.ptp(np.bincount(splits.folds)) <= 10
+
+
+def test_voting_trains_on_a_bounded_sample_and_predicts_from_every_slice(client):
+    names = [name for family in FAMILIES.values() for name in family]
+    scans, slices = np.divmod(np.arange(30 * 40), 40)
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(len(scans), len(names))), columns=names, dtype="f4")
+    rows[list(FAMILIES["histogram"])] += np.float32(
+        3 * ((scans % 2 == 1) & (scans < 29) | (scans == 29) & (slices < 7))
+    )[:, None]
+    rows = rows.assign(scan=[f"s{n:03}" for n in scans], slice=slices, side="both")
+    learner = learner_of("voting", Job(features=["slices"], voting={"sample_mb": 0.05}), None)
+    splits = labels_of(rows, odd=np.arange(28) % 2)
+    samples = trainer_of(client, rows).sample(learner, splits.lesson(["odd"]).scans).result()
+    assert 0.04e6 < sum(values.nbytes for sample in samples.values() for values in sample.values()) <= 0.05e6
+    trained = run(client, rows, splits, learner=learner)
+    assert trained.metrics.auc[0] == 1
+    assert trained.predictions.odd["s029"] == 7 / 40

@@ -2,36 +2,39 @@ import json
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from tbdask.errors import UsageError
-from tbdask.models.model import Classifier, Model
 from tbdask.models.svm import TunedSVM
-from tbdask.store.model import Provenance, load_model, save_model
+from tbdask.store.model import Provenance, SavedClassifier, SavedModel, load_model, save_model
 
 PROVENANCE = Provenance(
-    feature_settings={"step_mm": 15.0, "bands": [1, 2]},
+    settings={"step_mm": 15.0, "bands": [1, 2]},
     method_versions={"graph": 3},
     mask_sources=["given"],
     image_hashes=["ab"],
 )
 VALUES = np.random.default_rng(0).normal(size=(45, 4))
-FEATURES = pd.DataFrame(VALUES, columns=list("dcba")).assign(scan=[f"{n:03}" for n in range(45)])
-EMPTY = Model("svm", ("a",), {})
+CLASSES = [{"../каверна": ("LOW", "HIGH")}, {"Type": ("x", "y", "z")}]
+EMPTY = SavedModel("svm", [], PROVENANCE)
 
 
 @pytest.fixture(scope="module")
-def model():
-    binary = Classifier(("LOW", "HIGH"), TunedSVM().fit(VALUES, (VALUES[:, 0] > 0).astype(int)))
-    triple = Classifier(("x", "y", "z"), TunedSVM().fit(VALUES, VALUES[:, 1:].argmax(axis=1)))
-    return Model("svm", tuple("dcba"), {"../каверна": binary, "Type": triple})
+def svms():
+    return [TunedSVM().fit(VALUES, classes) for classes in (VALUES[:, 0] > 0, VALUES[:, 1:].argmax(axis=1))]
 
 
 @pytest.fixture
-def folder(tmp_path, model):
-    save_model(tmp_path / "model", model, PROVENANCE)
+def folder(tmp_path, svms):
+    classifiers = [SavedClassifier(classes, svm.to_arrays()) for classes, svm in zip(CLASSES, svms, strict=True)]
+    save_model(tmp_path / "model", SavedModel("svm", classifiers, PROVENANCE))
     return tmp_path / "model"
+
+
+def assert_predicts_the_same(model, svms):
+    assert [classifier.classes for classifier in model.classifiers] == CLASSES
+    for (_, arrays), svm in zip(model.classifiers, svms, strict=True):
+        np.testing.assert_array_equal(TunedSVM.from_arrays(arrays).predict_proba(VALUES), svm.predict_proba(VALUES))
 
 
 def edit(folder, **changes):
@@ -39,22 +42,19 @@ def edit(folder, **changes):
     path.write_text(json.dumps(json.loads(path.read_bytes()) | changes))
 
 
-def test_a_saved_model_predicts_exactly_the_same(folder, model):
+def test_a_saved_model_predicts_exactly_the_same(folder, svms):
     for place in (folder, folder.parent):
-        loaded, provenance = load_model(place)
-        predictions = loaded.predict(FEATURES[sorted(FEATURES)])
-        pd.testing.assert_frame_equal(predictions, model.predict(FEATURES), check_exact=True)
-        assert list(predictions) == ["scan", "../каверна", "Type=x", "Type=y", "Type=z"]
-        assert provenance == PROVENANCE
+        assert_predicts_the_same(model := load_model(place), svms)
+        assert model.provenance == PROVENANCE
 
 
 def test_a_new_model_leaves_nothing_of_the_old(folder):
-    save_model(folder, EMPTY, PROVENANCE)
-    assert load_model(folder).model == EMPTY
+    save_model(folder, EMPTY)
+    assert load_model(folder).classifiers == []
     assert sorted(path.suffix for path in folder.parent.rglob("*.*")) == [".json", ".npz"]
 
 
-def test_an_interrupted_save_keeps_the_old_model(folder, model, monkeypatch):
+def test_an_interrupted_save_keeps_the_old_model(folder, svms, monkeypatch):
     write = Path.write_bytes
 
     def fill_the_disk(path, content):
@@ -65,8 +65,8 @@ def test_an_interrupted_save_keeps_the_old_model(folder, model, monkeypatch):
 
     monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
     with pytest.raises(OSError, match="No space"):
-        save_model(folder, EMPTY, PROVENANCE)
-    assert load_model(folder).model.predict(FEATURES).equals(model.predict(FEATURES))
+        save_model(folder, EMPTY)
+    assert_predicts_the_same(load_model(folder), svms)
 
 
 @pytest.mark.parametrize(
@@ -76,8 +76,8 @@ def test_an_interrupted_save_keeps_the_old_model(folder, model, monkeypatch):
         (lambda folder: (folder / "model.json").write_text('{"format_v'), "damaged.*model.json"),
         (lambda folder: next(folder.glob("*.npz")).unlink(), "damaged.*npz"),
         (lambda folder: next(folder.glob("*.npz")).write_bytes(b"PK"), "damaged.*checksum"),
-        (lambda folder: edit(folder, classes={name: ["0", "1"] for name in "abc"}), "damaged.*no arrays"),
-        (lambda folder: edit(folder, format_version=2, classes=None), "newer tbdask"),
+        (lambda folder: edit(folder, classifiers=[{name: ["0", "1"]} for name in "abc"]), "damaged.*no arrays"),
+        (lambda folder: edit(folder, format_version=2, classifiers=None), "newer tbdask"),
         (lambda folder: edit(folder, model="forest"), "newer tbdask"),
     ],
 )

@@ -8,7 +8,7 @@ called by the submitter or by a worker.
 from collections.abc import Mapping
 from typing import Protocol
 
-from tbdask.pipeline.stages import findings, graph, pictures, supervoxels, volumes
+from tbdask.pipeline.stages import deep, embeddings, findings, graph, pictures, slices, supervoxels, volumes
 from tbdask.pipeline.tasks import StageTasks, TaskGraph
 from tbdask.pipeline.work import Work
 from tbdask.store import stages
@@ -25,6 +25,9 @@ MODULES: Mapping[stages.Stage, StageModule] = {
     stages.VolumesRecord: volumes,
     stages.SupervoxelsRecord: supervoxels,
     stages.GraphRecord: graph,
+    stages.EmbeddingsRecord: embeddings,
+    stages.SlicesRecord: slices,
+    stages.DeepRecord: deep,
     stages.FindingsRecord: findings,
     stages.PicturesRecord: pictures,
 }

@@ -13,7 +13,7 @@ from tbdask.pipeline.work import Work
 from tbdask.store.scan import ScanStore
 from tbdask.store.stages import CT, Finished, GraphRecord, Lung, Made, SupervoxelsRecord, VolumesRecord
 from tbdask.store.tables import graph_files
-from tbdask.store.volumes import open_voxels
+from tbdask.store.volumes import open_voxels, read_box
 from tbdask.texture import regional
 
 
@@ -59,6 +59,6 @@ def _join_lungs(scan: str, lungs: list[tuple[Layout, Floats]]) -> Made:
 
 def _regions(store: ScanStore, lung: Lung, box: Box) -> NDArray[np.uint16]:
     """This lung's supervoxels from 1. Lower node numbers wrap around, and go out with the higher ones."""
-    nodes = np.asarray(open_voxels(store.image("supervoxels"))[box.slices])
+    nodes = read_box(store.image("supervoxels"), box)
     regions: NDArray[np.uint16] = nodes - np.uint16(lung.first_node - 1)
     return regions * (regions <= lung.nodes)

@@ -20,4 +20,4 @@ def submit(task: StageTasks, work: Work, finished: Finished) -> TaskGraph:
 def _draw(store: ScanStore) -> Made:
     ct, lungs, lesions = (read_volume(store.image(name)) for name in (CT, "measured_lungs", "lesions"))
     pictures = draw_pictures(ct, Findings(store.require(FindingsRecord).measurements, lungs, lesions.voxels))
-    return Made(PicturesRecord(thumbnail=pictures.thumbnail), [("slices", pictures.model_dump_json().encode())])
+    return Made(PicturesRecord(thumbnail=pictures.thumbnail), [("drawings", pictures.model_dump_json().encode())])

@@ -8,7 +8,7 @@ from tbdask.anatomy.grid import Grid, Volume
 from tbdask.anatomy.resample import Resampler, millimetre_grid
 from tbdask.anatomy.supervoxels import HALO, supervoxels
 from tbdask.errors import ScanError
-from tbdask.job import GraphSettings
+from tbdask.job.sections import GraphSettings
 from tbdask.pipeline.tasks import StageTasks, TaskGraph
 from tbdask.pipeline.work import Work
 from tbdask.store.scan import ScanStore
