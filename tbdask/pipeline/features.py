@@ -64,20 +64,17 @@ class Update:
 
     def _first_try(self, work: Work, position: int, footprint: int, *, behind: int) -> Steps[None]:
         """While the scans behind it can keep the cluster busy, a scan is one task, which is far less to schedule."""
-        if self._gauge.read().is_filled_by(behind, footprint):
-            task, report = Tasks(self._submitter, priority=-position), self._pages.report(work.store.id)
-            future = yield [task(_whole_scan, work, recipes(work), report, self._submitter.needs)]
-            try:
-                failure = _outcome("any", future)
-            except _StageFailed as failed:
-                if isinstance(failed.error, KilledWorker):
-                    self._suspects.append(work)
-                    return
-                # Spreading what is left of it names the stage, and finishes the other branches.
-            else:
-                self._ended(work.store.id, failure)
-                return
-        yield from self._spread(work, position, alone=False)
+        if not self._gauge.read().is_filled_by(behind, footprint):
+            yield from self._spread(work, position, alone=False)
+            return
+        task, report = Tasks(self._submitter, priority=-position), self._pages.report(work.store.id)
+        error = _error_of((yield [task(_whole_scan, work, recipes(work), report, self._submitter.needs)]))
+        if error is None:
+            self._ended(work.store.id, None)
+        elif isinstance(error, KilledWorker):
+            self._suspects.append(work)
+        else:  # Spreading what is left of it names the stage, and finishes the other branches.
+            yield from self._spread(work, position, alone=False)
 
     def _spread(self, work: Work, position: int, *, alone: bool) -> Steps[None]:
         task, claim = Tasks(self._submitter, priority=-position), self._submitter.needs.claim
@@ -108,13 +105,15 @@ class Update:
         return True
 
 
-def _whole_scan(work: Work, recipes: Keys, report: Report, needs: Needs) -> Failure | None:
+def _whole_scan(work: Work, recipes: Keys, report: Report, needs: Needs) -> None:
     keys, finished = survey(work, recipes, needs.claim)
     for stage in stages_of(work.job.computed):
         if stage not in finished:
             finished.add(run_here(_lay_out(stage, work, keys, finished, needs)))
     stop_if_abandoned()
-    return _conclude(work, keys, report, needs.claim)
+    if failure := _conclude(work, keys, report, needs.claim):
+        work.store.remove(Failure)  # It has another try, like a stage.
+        raise ScanError(failure.message)
 
 
 def _stages(task: Tasks, work: Work, keys: Keys, finished: Finished) -> Steps[None]:
@@ -155,6 +154,17 @@ def _conclude(work: Work, keys: Keys, report: Report, claim: Claim) -> Failure |
     if not publish_finished(work, keys).issuperset(work.job.computed):
         raise ScanError("Some of its results were deleted or changed during the run. Run again.")
     return write_report(report) if report.is_outdated() else None
+
+
+def _error_of(future: Future[Timed[None]]) -> BaseException | None:
+    if future.status == "finished":  # Fetching the result would add half to what the task has cost the submitter.
+        future.release()
+        return None
+    try:
+        _outcome("any", future)
+    except _StageFailed as failed:
+        return failed.error
+    return None
 
 
 def _outcome(stage: str, future: Future[Timed[T]]) -> T:

@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from tests.rig.gate import ROUTES
 from tests.rig.namespaces import small_disk
 from tests.rig.outputs import assert_nothing_half_written
 from tests.rig.places import Folder
@@ -53,8 +54,9 @@ def test_an_s3_outage(run, gate, s3, trio, assert_stopped_cleanly, assert_resume
     assert_resumes(out, cohort=given)
 
 
-def test_ctrl_c_on_a_remote_cluster(run, gate, out, assert_stopped_cleanly, assert_resumes):
-    gate.hold("s2")
+@pytest.mark.parametrize("scan", ROUTES)
+def test_ctrl_c_on_a_remote_cluster(scan, run, gate, out, assert_stopped_cleanly, assert_resumes):
+    gate.hold(scan)
     gate.wait(running := run(out))
     running.signal_family(signal.SIGINT)
     assert_stopped_cleanly(out, running.finish(130), "Interrupted")

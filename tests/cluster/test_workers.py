@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.rig.cluster import Cluster, address_of
-from tests.rig.gate import STAGE
+from tests.rig.gate import ROUTES, STAGE
 from tests.rig.namespaces import with_empty_disk
 from tests.rig.outputs import assert_nothing_half_written, assert_same_tables, records, scans, statuses
 from tests.rig.places import Folder
@@ -84,31 +84,34 @@ def test_an_unfit_worker_stops_the_run_and_is_named(fault, reason, run, gate, jo
         assert not any(credential in message + worker.output for credential in (KEY_ID, SECRET))
 
 
-def test_a_scan_that_always_kills_its_worker_fails_alone_and_is_retried(run, gate, out, assert_resumes):
-    gate.kill("s1")
-    assert f"s1 failed in {STAGE}" in run(out).finish(1)
-    assert statuses(out) == {"s0": "done", "s1": "failed", "s2": "done"}
-    assert scans(out)["message"]["s1"].startswith(f"{STAGE}: Its worker died")
+@pytest.mark.parametrize("scan", ROUTES)
+def test_a_scan_that_always_kills_its_worker_fails_alone_and_is_retried(scan, run, gate, out, assert_resumes):
+    gate.kill(scan)
+    assert f"{scan} failed in {STAGE}" in run(out).finish(1)
+    assert gate.met() == {ROUTES[scan], "parcellate"}
+    assert statuses(out) == {"s0": "done", "s1": "done", "s2": "done"} | {scan: "failed"}
+    assert scans(out)["message"][scan].startswith(f"{STAGE}: Its worker died")
     gate.open()
     assert_resumes(out)
 
 
 @pytest.mark.parametrize(
-    ("options", "send_sigterm"),
+    ("scan", "options", "send_sigterm"),
     [
-        pytest.param(("--no-nanny", "--lifetime", "3s"), None, id="lifetime"),
-        pytest.param((), Process.signal, id="SIGTERM to the nanny"),
-        pytest.param((), Process.signal_family, id="SIGTERM to the job"),
-        pytest.param(("--no-nanny",), Process.signal, id="SIGTERM without a nanny"),
+        pytest.param("s2", ("--no-nanny", "--lifetime", "3s"), None, id="lifetime"),
+        pytest.param("s2", (), Process.signal, id="SIGTERM to the nanny"),
+        pytest.param("s2", (), Process.signal_family, id="SIGTERM to the job"),
+        pytest.param("s2", ("--no-nanny",), Process.signal, id="SIGTERM without a nanny"),
+        pytest.param("s0", (), Process.signal, id="SIGTERM while a scan is one task"),
     ],
 )
-def test_retired_workers_condemn_no_scan(options, send_sigterm, run, gate, keep, out, trio_reference, tmp_path):
+def test_retired_workers_condemn_no_scan(scan, options, send_sigterm, run, gate, keep, out, trio_reference, tmp_path):
     # Dask then gives a task up with its first worker, so that four workers that died would condemn the scan.
     strict = {"DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "0"}
     cluster = keep(Cluster(tmp_path, workers=0, scheduler_env=strict))
     running = run(out, on=cluster.options)
     for _ in range(4):
-        gate.hold("s2")
+        gate.hold(scan)
         cluster.wait_for_arrival(worker := cluster.start_worker(*options, env=gate.env))
         if send_sigterm:
             gate.wait(running)

@@ -38,6 +38,14 @@ def test_the_default_worker_count_keeps_to_cpu_affinity():
         os.sched_setaffinity(0, cores)
 
 
+@pytest.mark.parametrize(
+    ("threads", "scans", "footprint", "filled"),
+    [(4, 4, GIB, True), (4, 3, GIB, False), (4, 100, GIB + 1, False), (0, 100, 0, False)],
+)
+def test_a_cluster_is_filled_by_a_scan_a_thread_that_fits_its_memory(threads, scans, footprint, filled):
+    assert Capacity(threads, threads * GIB).is_filled_by(scans, footprint) == filled
+
+
 @pytest.mark.parametrize(("share", "most"), [(0.01, 4), (0.4, 2), (0.6, 1), (3, 1)])
 def test_scans_in_flight_keep_to_the_threads_and_the_memory(client, share, most):
     in_flight, counts = set(), []

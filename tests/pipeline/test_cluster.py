@@ -2,9 +2,8 @@ import ipaddress
 import itertools
 import os
 import random
-import signal
-import time
 
+import dask
 import psutil
 from distributed import get_task_stream
 
@@ -12,8 +11,8 @@ import tbdask
 from tbdask.phantom import simulate_chest
 from tbdask.pipeline import tasks
 from tbdask.pipeline.cluster import local_cluster
-from tbdask.pipeline.stages import supervoxels
 from tests.pipeline.cohorts import assert_same_tables, save, statuses
+from tests.rig.gate import Gate
 
 
 def test_every_listener_is_on_loopback(client):
@@ -50,19 +49,13 @@ def test_a_single_scan_keeps_two_workers_busy(run, client, tmp_path):
 
 
 def test_a_scan_that_kills_its_worker_fails_alone(run, finished, tmp_path, monkeypatch):
-    submit = supervoxels.submit
-
-    def fatal():
-        time.sleep(0.5)  # for other scans' tasks to queue up behind it
-        os.kill(os.getpid(), signal.SIGKILL)
-
-    def sabotaged(task, work, done):
-        return task.storing(fatal) if work.store.id == "s0" else submit(task, work, done)
-
-    monkeypatch.setattr(supervoxels, "submit", sabotaged)
-    with local_cluster(1) as client:
-        results = run(finished / "scans", tmp_path, masks=finished / "masks", client=client)
-    assert statuses(tmp_path) == {"s0": "failed", "s1": "done", "s2": "done"}
+    gate = Gate(tmp_path)
+    gate.kill("s0")
+    monkeypatch.setenv("GATE", gate.env["GATE"])
+    with dask.config.set({"distributed.worker.preload": [Gate.__module__]}), local_cluster(1) as client:
+        results = run(finished / "scans", tmp_path / "out", masks=finished / "masks", client=client)
+    assert gate.met() == {"whole_scan", "parcellate"}
+    assert statuses(tmp_path / "out") == {"s0": "failed", "s1": "done", "s2": "done"}
     assert results.scans.message[0].startswith("supervoxels: Its worker died")
 
 
