@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
@@ -44,9 +44,12 @@ class Submitter:
         self.client, self.needs = client, needs
         self._anchors: dict[str, Future[Any]] = {}
 
-    def anchor(self, group: str) -> None:
-        """A scheduler remembers every group of tasks that it has seen, and starts a new one when a group runs empty."""
-        if group not in self._anchors:
+    def anchor(self, keys: Iterable[Key]) -> None:
+        """A scheduler remembers every group of tasks that it has seen, and starts a new one when a group runs empty.
+
+        To be called after these tasks are submitted, or they would avoid a worker that is busy with an anchor.
+        """
+        for group in set(map(key_split, keys)) - self._anchors.keys():
             self._anchors[group] = self.client.submit(int, key=(group, uuid.uuid4().hex))
 
 
@@ -58,15 +61,15 @@ class Tasks:
     priority: int
 
     def __call__(self, function: Callable[..., T], *arguments: object) -> "Future[Timed[T]]":
-        self.submitter.anchor(key_split(key := _new_key(function)))
         call = partial(_run, self.submitter.needs, function, *arguments)  # Dask would search bare arguments for tasks.
-        return self.submitter.client.submit(call, key=key, priority=self.priority)
+        future = self.submitter.client.submit(call, key=_new_key(function), priority=self.priority)
+        self.submitter.anchor([future.key])
+        return future
 
     def spread(self, stage: TaskGraph) -> "Future[Timed[StageRecord]]":
         """In one go, they cost the scheduler less than one by one."""
-        for task in stage:
-            self.submitter.anchor(key_split(task.key))
         last: Future[Any] = self.submitter.client.get(_by_key(stage), stage[-1].key, sync=False, priority=self.priority)
+        self.submitter.anchor(task.key for task in stage)
         return last
 
 
