@@ -6,23 +6,25 @@ from typing import NamedTuple
 import numpy as np
 
 from tbdask.anatomy.grid import ball_ml
-from tbdask.anatomy.morphology import Slices, erode, piece_at, spread
+from tbdask.anatomy.morphology import Slices, dilate, erode, piece_at, spread
 from tbdask.anatomy.rays import directions, sample
 from tbdask.arrays import Mask
-from tbdask.findings.lung import VOXEL_ML, VOXEL_MM, Lung, voxels
+from tbdask.findings.lung import DENSE_HU, GAS_HU, VOXEL_ML, VOXEL_MM, Lung, voxels
 from tbdask.findings.opacities import wider_than_vessels
 from tbdask.findings.peaks import reach
-from tbdask.findings.spots import CALCIUM_HU, CENTRAL_MM, Spot, find_spots
+from tbdask.findings.spots import CALCIUM_HU, Spot, find_spots
 
 _OVER_TISSUE_HU = 200  # denser than any tissue takes up contrast
+_SOFT_HU, _NOISE_STEPS = 60, 2  # what a small soft nodule can read, and how far noise and overshoot lift it
 _BRIGHTEST_VESSEL_HU = 700
 _OVER_VESSELS_HU, _FAR_OVER_VESSELS_HU = 100, 220
 
 _TUBULAR, _ROUND_IF_PLUMP, _ROUND_IF_SUBPLEURAL = 0.5, 0.6, 0.55
-_ROUND = (CENTRAL_MM, 70), (0.8, 0.72)  # by distance from the hilum, towards which forks of vessels are rounder
+_ROUND = (0, 70), (1.0, 0.72)  # by distance from the hilum, towards which forks of vessels are rounder
 _MIN_FALL_HU = 200  # within consolidation, a short stretch of vessel can look round
 
 _SHELLS_MM, _VESSEL_TRACE_HU = (4.0, 5.0, 6.0), -520
+_GRAIN_MM = 3.0  # the radius of a nodule that blur and the slice dilute with air
 _FINE_SHELL = directions(200)
 
 _EDGE, _CORE_EDGE, _LEAST_EDGE_HU = 0.4, 0.6, 90  # the shares are of the peak's density
@@ -50,8 +52,9 @@ def find_calcification(lung: Lung) -> Mask:
     vessels_hu = _vessels_hu(spots)
     calcified = _masses(lung)
     for spot in spots:
-        if spot.hu > CALCIUM_HU and (focus := _calcium(lung, spot, vessels_hu)):
-            calcified[focus.box] |= focus.voxels
+        focus = _calcium(lung, spot, vessels_hu) if spot.hu > CALCIUM_HU else _diluted_calcium(lung, spot)
+        if focus:
+            calcified[focus.box] |= _in_the_mask(lung, spot, focus)
     return calcified & lung.mask
 
 
@@ -72,8 +75,9 @@ def _vessels_hu(spots: Iterable[Spot]) -> float:
 def _calcium(lung: Lung, spot: Spot, vessels_hu: float) -> _Focus | None:
     """The spot's focus, if it is calcium."""
     tubular = spot.roundness < _TUBULAR
-    # At the pleura, a ridge owes its brightness to the rib behind it.
-    bright = spot.hu > vessels_hu + _OVER_VESSELS_HU and (spot.is_deep or not tubular)
+    # A ridge at the pleura owes its brightness to the rib behind it, and so does a spot on the flank of one.
+    borrowed = tubular if not spot.is_deep else spot.is_subpleural and spot.roundness < 0
+    bright = spot.hu > vessels_hu + _OVER_VESSELS_HU and not borrowed
     no_vessel = bright or _is_round(spot, _roundest_vessel(spot)) or _is_isolated(lung, spot)
     if not (no_vessel or spot.is_bead or _is_round(spot, _ROUND_IF_PLUMP)):
         return None
@@ -81,12 +85,21 @@ def _calcium(lung: Lung, spot: Spot, vessels_hu: float) -> _Focus | None:
     if spot.hu < _OVER_TISSUE_HU:  # only a speck has the excuse of partial volume
         return focus if no_vessel and focus.is_speck else None
     if focus.radius_mm <= compact_mm:
-        # A speck on the pleura is too small to show its shape.
-        return focus if no_vessel or (spot.is_bead and focus.is_speck) or (focus.is_plump and not tubular) else None
+        # A speck on the pleura is too small to show its shape, and the rib behind a bead spoils its roundness.
+        is_lump = focus.is_plump and (spot.is_bead or not tubular)
+        return focus if no_vessel or is_lump or (spot.is_bead and focus.is_speck) else None
     if spot.is_deep and spot.hu > vessels_hu + _FAR_OVER_VESSELS_HU and _lies_inside(lung, focus):
         return _focus(lung, spot, _EDGE, least_hu=max(vessels_hu, _LEAST_EDGE_HU))  # of any shape, less the vessels
     core = _focus(lung, spot, _CORE_EDGE)  # which may part from the vessel or the rib that it touches
     return core if bright and not tubular and core.radius_mm <= compact_mm else None
+
+
+def _diluted_calcium(lung: Lung, spot: Spot) -> _Focus | None:
+    """A grain shares its voxels with air. If it outweighs soft tissue even so, it is calcium."""
+    if spot.hu < _SOFT_HU + _NOISE_STEPS * lung.noise_hu or spot.roundness < _TUBULAR:
+        return None
+    is_grain = np.median(sample(lung.hu, spot.peak + _FINE_SHELL * reach(lung, _GRAIN_MM))) < DENSE_HU
+    return _focus(lung, spot, _EDGE) if is_grain and _is_isolated(lung, spot) else None
 
 
 def _is_round(spot: Spot, least: float) -> bool:
@@ -105,6 +118,15 @@ def _is_isolated(lung: Lung, spot: Spot) -> bool:
 
 def _lies_inside(lung: Lung, focus: _Focus) -> bool:
     return bool(lung.mask[focus.box][focus.voxels].mean() > _MOSTLY)
+
+
+def _in_the_mask(lung: Lung, spot: Spot, focus: _Focus) -> Mask:
+    """The mask may pass just inside a speck on the pleura. The densest voxel beside the speck then stands for it."""
+    mask, hu = lung.mask[focus.box], lung.hu[focus.box]
+    if (focus.voxels & mask).any() or not _focus(lung, spot._replace(is_bead=False), _EDGE).is_speck:
+        return focus.voxels
+    beside = dilate(focus.voxels) & mask
+    return np.asarray(beside & (hu == hu.max(where=beside, initial=GAS_HU)))
 
 
 def _focus(lung: Lung, spot: Spot, edge: float, least_hu: float = _LEAST_EDGE_HU) -> _Focus:

@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from tbdask.anatomy.grid import RIGHT, Volume
+from tbdask.anatomy.grid import LEFT, RIGHT, Grid, Volume
 from tbdask.anatomy.lungs import segment_lungs
+from tbdask.findings.calcification import _calcium, find_calcification
+from tbdask.findings.lung import SPACING_MM, Lung
 from tbdask.findings.measure import measure_findings
+from tbdask.findings.spots import CALCIUM_HU, Spot
 from tbdask.phantom import simulate_chest
 
 CHEST = simulate_chest(2, scale=0.7, spacing_mm=(1.5, 1.5, 1.5))
@@ -77,3 +80,57 @@ def test_a_grain_of_noise_on_the_pleura_is_no_bead():
     ridge = rod(7, WALL + 2 * INWARDS, 50), 100
     grain = rod(1.5, np.round(WALL + 4 * INWARDS)), 300
     assert np.count_nonzero(segment_lungs(painted(ridge, grain)) != segment_lungs(painted(ridge))) < 3
+
+
+# A block of lung with a flat wall, which is quicker to read than a chest. Its hilum is at the far end.
+BLOCK = np.indices((25, 25, 80))
+MIDDLE, PLEURA = np.array([12, 12, 20]), np.array([12, 12, 8])
+
+
+def ball(diameter_mm, centre):
+    return (0.5 + diameter_mm / 3 - np.linalg.norm(BLOCK.T - centre, axis=-1).T).clip(0, 1)
+
+
+def block(*layers, without=False):
+    hu = np.where(BLOCK[2] < PLEURA[2], 40.0, -850.0)
+    for cover, layer_hu in layers:
+        hu += cover * (layer_hu - hu)
+    grid, mask = Grid(hu.shape, SPACING_MM, (0.0, 0.0, 0.0)), (BLOCK[2] >= PLEURA[2]) & np.logical_not(without)
+    return Lung(LEFT, hu.astype(np.float32), mask, grid, Volume(hu.astype(np.int16), grid), 1.0)
+
+
+def test_a_speck_counts_where_the_mask_passes_just_inside_it():
+    speck = ball(3, PLEURA + np.array([0, 0, 1]))
+    assert find_calcification(block((speck, 600), without=speck > 0.6)).any()
+
+
+@pytest.mark.parametrize(("diameter_mm", "hu", "calcified"), [(3, 570, True), (3, 60, False), (8, 120, False)])
+def test_a_grain_that_air_dilutes_is_told_from_a_nodule_that_takes_up_contrast(diameter_mm, hu, calcified):
+    lung = block((ndimage.gaussian_filter(ball(diameter_mm, MIDDLE), 0.5), hu))
+    assert lung.hu.max() < CALCIUM_HU
+    assert find_calcification(lung).any() == calcified
+
+
+def is_calcium(lung, vessels_hu, peak, **traits):
+    usual = Spot(peak, 400, 0.0, 500, depth_mm=20, from_hilum_mm=90, is_subpleural=False, is_bead=False)
+    return _calcium(lung, usual._replace(**traits), vessels_hu) is not None
+
+
+def test_a_spot_on_a_vessel_must_be_rounder_near_the_hilum():
+    vessel = (BLOCK[0] == MIDDLE[0]) & (abs(BLOCK[1] - MIDDLE[1]) < 2)
+    lung = block((vessel, 0), (ball(3, MIDDLE), 400))
+    assert is_calcium(lung, 400, MIDDLE, roundness=0.85, from_hilum_mm=60)
+    assert not is_calcium(lung, 400, MIDDLE, roundness=0.85, from_hilum_mm=25)
+
+
+def test_a_spot_on_the_flank_of_a_rib_borrows_no_brightness():
+    lung, near_wall = block((ball(20, MIDDLE), 40), (ball(3, MIDDLE), 400)), {"depth_mm": 4, "is_subpleural": True}
+    assert is_calcium(lung, 100, MIDDLE, roundness=0.3, **near_wall)
+    assert not is_calcium(lung, 100, MIDDLE, roundness=-1, **near_wall)
+
+
+def test_a_plump_bead_counts_though_the_rib_behind_it_spoils_its_roundness():
+    centre = PLEURA + np.array([0, 0, 2])
+    lung, on_wall = block((ball(9, centre), 400)), {"roundness": 0.4, "depth_mm": 2, "is_subpleural": True}
+    assert is_calcium(lung, 400, centre, is_bead=True, **on_wall)
+    assert not is_calcium(lung, 400, centre, is_bead=False, **on_wall)
