@@ -25,7 +25,7 @@ _SIDES = {"both": (RIGHT, LEFT), "right": (RIGHT,), "left": (LEFT,), "none": ()}
 
 def main() -> int:
     options, hosts = _arguments()
-    jobs = [(host, seed) for host in hosts for seed in SEEDS[options.seeds][: options.cases]]
+    jobs = [(host, seed) for host in hosts for seed in SEEDS[options.seeds][options.skip :][: options.cases]]
     rows = with_all_columns(pd.DataFrame(_scored(jobs, options.workers)))
     if options.rows and options.rows.suffix == ".json":
         rows.to_json(options.rows, orient="records", indent=1)
@@ -56,6 +56,7 @@ def _arguments() -> tuple[argparse.Namespace, list[Host]]:
     )
     parser.add_argument("--masks", type=Path, help="true lungs under the scans' file names; others are segmented")
     parser.add_argument("--seeds", choices=SEEDS, default="dev")
+    parser.add_argument("--skip", type=int, default=0, help="seeds to pass over, as those once studied are not fresh")
     parser.add_argument("--cases", type=int, default=15, help="per host")
     parser.add_argument("--phantoms", type=int, default=0, help="simulated hosts with 1 mm slices")
     parser.add_argument("--workers", type=int, default=1)
@@ -76,6 +77,8 @@ def _arguments() -> tuple[argparse.Namespace, list[Host]]:
     hosts += [Host(seed) for seed in SEEDS[options.seeds][: options.phantoms]]
     if not hosts or options.cases < 1:
         parser.error("give at least one scan or phantom, and one case")
+    if not 0 <= options.skip < len(SEEDS[options.seeds]):
+        parser.error(f"--skip {options.skip}: give 0 to {len(SEEDS[options.seeds]) - 1}")
     return options, hosts
 
 
