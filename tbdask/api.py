@@ -25,8 +25,10 @@ class Settings(TypedDict, total=False):
     targets: Sequence[str] | None
     clinical: Sequence[str] | None
     group: str | None
+    site: str | None
     label_sides: str | None
     orientation: str | None
+    common_slice_mm: float | None
     features: Sequence[str]
     models: Sequence[str]
     folds: int

@@ -16,10 +16,10 @@ Feature = Literal["graph", "slices", "findings", "deep"]
 ModelName = Literal["svm", "graph-cnn", "voting"]
 
 _FEATURE_SETTINGS = {
-    "graph": ("graph",),
-    "embeddings": ("graph", "graph_cnn"),
-    "slices": ("slices",),
-    "deep": ("slices", "deep"),
+    "graph": ("common_slice_mm", "graph"),
+    "embeddings": ("common_slice_mm", "graph", "graph_cnn"),
+    "slices": ("common_slice_mm", "slices"),
+    "deep": ("common_slice_mm", "slices", "deep"),
     "findings": ("trust_masks",),
 }
 
@@ -36,8 +36,10 @@ class Job(BaseModel, frozen=True, extra="forbid"):
     targets: Annotated[tuple[str, ...], *Listed] | None = None
     clinical: Annotated[tuple[str, ...], *Listed] | None = None
     group: str | None = None
+    site: str | None = None
     label_sides: Annotated[Literal["as-given", "swapped"], AnyCase] | None = None
     orientation: str | None = None
+    common_slice_mm: float | None = Field(default=None, ge=1, le=10)
     features: Annotated[tuple[Annotated[Feature, AnyCase], ...], *Listed] = ("graph", "slices", "findings")
     models: Annotated[tuple[Annotated[ModelName, AnyCase], ...], *Listed] = ("svm",)
     folds: int = Field(default=5, ge=2, le=100)
@@ -104,9 +106,9 @@ class Job(BaseModel, frozen=True, extra="forbid"):
     def _check_together(self) -> None:
         if self.labels and self.model:
             raise UsageError("Give --labels to train a model or --model to use one, not both.")
-        if not self.labels and (self.targets or self.clinical or self.group or self.label_sides):
+        if not self.labels and (self.targets or self.clinical or self.group or self.site or self.label_sides):
             raise UsageError(
-                "--targets, --clinical, --group and --label-sides describe a label table. Give it with --labels."
+                "--targets, --clinical, --group, --site and --label-sides describe a label table. Give --labels too."
             )
         if self.lungmask_weights and self.segmenter != "lungmask":
             raise UsageError("--lungmask-weights would not be used. Give --segmenter lungmask too, or leave it out.")

@@ -1,6 +1,8 @@
 """Predicting with the model of an earlier run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+
+import pandas as pd
 
 from tbdask.errors import UsageError, some
 from tbdask.job import Job
@@ -30,15 +32,18 @@ def adopt_settings(job: Job, saved: SavedModel, folder: OutputFolder) -> Job:
             f"The model in {job.model} was trained on features of the method versions "
             f"{trained.method_versions}, and this tbdask computes {computed}. Train it again."
         )
-    for section in trained.settings:
-        asked, own = getattr(job, section), getattr(adopted, section)
-        for name in asked.model_fields_set:
-            if getattr(asked, name) != getattr(own, name):
-                raise UsageError(
-                    f"{section}.{name} is {getattr(asked, name)}, but the model in {job.model} was trained with "
-                    f"{getattr(own, name)}. Leave the setting out: a model brings its own."
-                )
+    asked, own = (_flat(each.model_dump(mode="json", exclude_unset=True)) for each in (job, adopted))
+    for name in _flat(trained.settings).keys() & asked.keys():
+        if asked[name] != own[name]:
+            raise UsageError(
+                f"{name} is {asked[name]}, but the model in {job.model} was trained with {own[name]}. "
+                "Leave the setting out: a model brings its own."
+            )
     return adopted
+
+
+def _flat(settings: Mapping[str, object]) -> dict[str, object]:
+    return dict(pd.json_normalize(settings).iloc[0])
 
 
 def predict_with(saved: SavedModel, learning: Learning) -> tuple[str, ...]:
