@@ -13,6 +13,7 @@ from tbdask.pipeline.tasks import StageTasks, run_here
 from tbdask.store.claim import claimed
 from tbdask.store.scan import ScanStore
 from tbdask.store.stages import GraphRecord, Made
+from tbdask.version import build
 from tests.pipeline.cohorts import case, records, save, write_cohort
 from tests.rig.processes import wait_for
 
@@ -33,7 +34,7 @@ def run_by_route(run, client, monkeypatch):
 @pytest.fixture
 def stage(tmp_path):
     with claimed(tmp_path) as claim:
-        yield StageTasks(Needs.of(claim, []), ScanStore(tmp_path, "scan"), "key")
+        yield StageTasks(Needs(build(), claim, ()), ScanStore(tmp_path, "scan"), "key")
 
 
 def test_both_routes_give_the_same_results(run_by_route, tmp_path):
