@@ -23,13 +23,29 @@ _DROPOUT = 0.5
 _WEIGHT_DECAY = 5e-4
 # These keep the paper's rate stable, whatever the trunk.
 _INPUT_LENGTH = 16.0  # root mean square over the training slices
-_LONGEST_GRADIENT = 2.0
+_LONGEST_HEAD_GRADIENT = 5.0
+_LONGEST_TRUNK_GRADIENT = 0.1  # longer steps shift all activations by more than slices differ
 
 _ACTIVATIONS_AT_ONCE = 256
-_PICTURES_AT_ONCE_ON_CPU = 3  # going back through VGG19 takes 100 MB a picture
+_PIXELS_AT_ONCE_ON_CPU = 4 * 224**2  # going back through VGG19 takes much memory
 _PICTURES_FOR_SCALING = 300
 
 TrunkMaker = Callable[[], Any] | None
+
+
+class _Wide(nn.Linear):  # type: ignore[misc]
+    """Adds its weights' gradient in place. Autograd would make a new one each step, which takes as long as the rest."""
+
+    def forward(self, values: Any) -> Any:
+        def add_gradient(of_results: Any) -> None:
+            if self.weight.grad is None:
+                self.weight.grad = torch.zeros_like(self.weight)
+            self.weight.grad.addmm_(of_results.T, values.detach())
+
+        results = nn.functional.linear(values, self.weight.detach(), self.bias)
+        if results.requires_grad:
+            results.register_hook(add_gradient)
+        return results
 
 
 class Network(nn.Module):  # type: ignore[misc]
@@ -38,8 +54,8 @@ class Network(nn.Module):  # type: ignore[misc]
         self.trunk = trunk
         self.register_buffer("centre", torch.zeros(inputs))
         self.register_buffer("scale", torch.ones(1))
-        self.first = nn.Linear(inputs, _WIDTHS[0])
-        self.second = nn.Linear(*_WIDTHS)
+        self.first = _Wide(inputs, _WIDTHS[0])
+        self.second = _Wide(*_WIDTHS)
         self.output = nn.Linear(_WIDTHS[1], outputs)
         # He's rule, for inputs of a set length rather than a set variance.
         nn.init.normal_(self.first.weight, std=math.sqrt(2) / _INPUT_LENGTH)
@@ -55,7 +71,7 @@ class Network(nn.Module):  # type: ignore[misc]
     def features(self, slices: NDArray[Any]) -> Floats:
         features = np.empty((len(slices), _WIDTHS[1]), np.float32)
         with torch.inference_mode():
-            for rows in _parts(np.arange(len(slices)), _at_once(self.trunk)):
+            for rows in _parts(np.arange(len(slices)), _at_once(slices)):
                 features[rows] = self(_tensor(slices[rows])).cpu().numpy()
         if not np.isfinite(features).all():
             raise ValueError("The head's inputs or weights are not all finite.")
@@ -74,16 +90,18 @@ def trained(slices: NDArray[Any], labels: NDArray[np.int64], maker: TrunkMaker, 
         centre, scale = _scaling(trunk, slices, sample)
         network = Network(trunk, len(centre), sum(outputs)).to(device())
         network.centre[:], network.scale[:] = centre, scale
-        weights = list(network.parameters())
-        sgd = torch.optim.SGD(weights, _RATE, _MOMENTUM, weight_decay=_WEIGHT_DECAY, fused=True)
+        sgd = torch.optim.SGD(network.parameters(), _RATE, _MOMENTUM, weight_decay=_WEIGHT_DECAY, fused=True)
         for _ in range(epochs):
             for batch in _parts(random.permutation(labelled), _BATCH):
-                for rows in _parts(batch, _at_once(trunk)):
+                for rows in _parts(batch, _at_once(slices)):
                     logits = network.output(network(_tensor(slices[rows]), _DROPOUT))
                     _loss(logits.split(outputs, dim=1), _tensor(labels[rows])).backward()
-                nn.utils.clip_grad_norm_(weights, _LONGEST_GRADIENT)
+                _clip([network.first, network.second, network.output], _LONGEST_HEAD_GRADIENT)
+                if trunk is not None:
+                    _clip([trunk], _LONGEST_TRUNK_GRADIENT)
                 sgd.step()
-                sgd.zero_grad()
+                sgd.zero_grad(set_to_none=False)
+        sgd.zero_grad()
     return network
 
 
@@ -104,7 +122,7 @@ def _scaling(trunk: Any, slices: NDArray[Any], sample: Indices) -> tuple[Any, fl
     sums: Any = 0.0
     squares: Any = 0.0
     with torch.no_grad():
-        for rows in _parts(sample, _at_once(trunk)):
+        for rows in _parts(sample, _at_once(slices)):
             values = _activations(trunk, _tensor(slices[rows])).double()
             sums, squares = sums + values.sum(dim=0), squares + values.square().sum()
     centre, mean_square = sums / len(sample), float(squares) / len(sample)
@@ -125,14 +143,21 @@ def _loss(logits: tuple[Any, ...], labels: Any) -> Any:
     return sum(losses) / (_BATCH * len(logits))
 
 
+def _clip(parts: list[Any], longest: float) -> None:
+    weights = [weight for part in parts for weight in part.parameters() if weight.grad is not None]
+    length = nn.utils.get_total_norm([weight.grad for weight in weights])
+    if length > longest:  # clip_grad_norm_ would also multiply by 1
+        nn.utils.clip_grads_with_norm_(weights, longest, length)
+
+
 def _activations(trunk: Any, slices: Any) -> Any:
     return slices.float() if trunk is None else trunk(slices)
 
 
-def _at_once(trunk: Any) -> int:
-    if trunk is None:
+def _at_once(slices: NDArray[Any]) -> int:
+    if slices.ndim == 2:
         return _ACTIVATIONS_AT_ONCE
-    return _PICTURES_AT_ONCE_ON_CPU if device().type == "cpu" else _BATCH
+    return max(1, _PIXELS_AT_ONCE_ON_CPU // math.prod(slices.shape[1:])) if device().type == "cpu" else _BATCH
 
 
 def _parts(rows: Indices, size: int) -> Iterator[Indices]:

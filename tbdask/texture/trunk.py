@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tbdask.errors import UsageError
 
-_PIXELS_AT_ONCE = {"cpu": 4 * 224**2, "cuda": 32 * 224**2}
+_PICTURES_AT_ONCE = {"cpu": 1, "cuda": 32}  # on a CPU, more would gain little, and round differently
 _LARGEST = float(np.finfo(np.float16).max)
 
 
@@ -41,7 +41,7 @@ class Trunk(torch.nn.Module):  # type: ignore[misc]
     def activations(self, pictures: NDArray[np.uint8]) -> NDArray[np.float16]:
         values = np.empty((len(pictures), self.width), np.float16)
         device = self.mean.device
-        at_once = max(1, _PIXELS_AT_ONCE[device.type] // math.prod(pictures.shape[1:]))
+        at_once = _PICTURES_AT_ONCE[device.type]
         with torch.inference_mode():
             for start in range(0, len(pictures), at_once):
                 batch = torch.from_numpy(pictures[start : start + at_once].copy()).to(device)

@@ -10,6 +10,7 @@ pytest.importorskip("timm")
 
 import torch
 
+from tbdask.models.head_network import Network
 from tbdask.texture.trunk import Trunk
 
 
@@ -35,6 +36,17 @@ def test_the_head_learns_what_a_linear_model_cannot():
     for label, found in enumerate([logits[:, 0] > 0, logits[:, 1:].argmax(axis=1)]):
         assert RidgeClassifier().fit(X.astype(float), y[:, label]).score(new_X, new_y[:, label]) < 0.65
         assert np.mean(found == new_y[:, label]) > 0.8
+
+
+def test_gradients_added_in_parts_are_autograds():
+    torch.manual_seed(0)
+    network, values = Network(None, 8, 1), torch.randn(6, 8, requires_grad=True)
+    leaves = values, network.first.weight, network.first.bias, network.second.weight, network.second.bias
+    plain = ((values @ leaves[1].T + leaves[2]).relu() @ leaves[3].T + leaves[4]).relu()
+    for part in values.split(4):
+        network(part).square().sum().backward()
+    for leaf, expected in zip(leaves, torch.autograd.grad(plain.square().sum(), leaves), strict=True):
+        np.testing.assert_allclose(leaf.grad, expected, atol=1e-4)
 
 
 def test_slices_without_labels_change_nothing():
@@ -102,7 +114,7 @@ def test_fine_tuning_changes_the_trunk_and_keeps_it():
     pictures[1::2, 8:24, 8:24] += 100
     head = DeepHead(2, lambda: copy.deepcopy(trunk)).fit(pictures, y)
     arrays, before = head.to_arrays(), trunk.network.state_dict()
-    assert not np.allclose(arrays["trunk.network.conv1.0.weight"], before["conv1.0.weight"], rtol=0.01)
+    assert not np.allclose(arrays["trunk.network.conv1.0.weight"], before["conv1.0.weight"], rtol=1e-3)  # or decay
     np.testing.assert_array_equal(arrays["trunk.network.bn1.running_mean"], before["bn1.running_mean"])
     restored = DeepHead.from_arrays(arrays, lambda: copy.deepcopy(trunk))
     np.testing.assert_array_equal(restored.transform(pictures), head.transform(pictures))

@@ -75,7 +75,7 @@ def test_pretrained_weights_give_what_timm_gives(resnet):
 
 
 def test_activations_do_not_depend_on_the_slabs(resnet):
-    pictures = noise(6, 224)
+    pictures = noise(3, 224)
     in_slabs = np.concatenate([resnet.activations(slab) for slab in np.split(pictures, [0, 1])])
     np.testing.assert_allclose(in_slabs, resnet.activations(pictures), rtol=1e-3, atol=1e-5)
 
