@@ -1,6 +1,6 @@
-"""node2vec with p = q = 1 (Grover and Leskovec 2016): weighted walks, then one pass of skip-gram over them.
+"""node2vec with p = q = 1: weighted walks, then one pass of skip-gram over them.
 
-What node2vec leaves to word2vec has word2vec's defaults. A window shares its negative samples (Ji et al. 2016).
+What node2vec leaves to word2vec has word2vec's defaults. A window shares its negative samples.
 """
 
 import numpy as np
@@ -28,7 +28,7 @@ def node2vec(edges: Indices, weights: Reals, seed: int = 0) -> Floats:
     kept = rng.random(walks.shape) < (np.sqrt(_FREQUENT / shares) + _FREQUENT / shares)[walks]
     slots = shares**_NOISE_POWER
     noise = np.repeat(np.arange(len(slots)), np.ceil(slots / slots.mean() * _NOISE_SLOTS_PER_NODE).astype(np.intp))
-    vectors = (2 * rng.random((len(shares), DIMENSIONS), np.float32) - 1) / DIMENSIONS
+    vectors = ((2 * rng.random((len(shares), DIMENSIONS), np.float32) - 1) / DIMENSIONS).astype(np.float32)
     _skip_gram(vectors, walks[kept], np.cumsum(kept.sum(axis=1)), noise, rng)
     return vectors
 

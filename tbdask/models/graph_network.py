@@ -1,4 +1,4 @@
-"""The network of Tixier et al. (2019) and its training. Needs torch."""
+"""The network of Tixier et al. and its training. Needs torch."""
 
 from collections.abc import Mapping
 from math import ceil, inf
