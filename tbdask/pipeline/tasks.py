@@ -42,15 +42,19 @@ class Submitter:
 
     def __init__(self, client: Client, needs: Needs) -> None:
         self.client, self.needs = client, needs
+        self._timed: set[str] = set()
         self._anchors: dict[str, Future[Any]] = {}
 
-    def anchor(self, keys: Iterable[Key]) -> None:
+    def anchor(self, submitted: Iterable[Key], last: Future[Any]) -> None:
         """A scheduler remembers every group of tasks that it has seen, and starts a new one when a group runs empty.
 
-        To be called after these tasks are submitted, or they would avoid a worker that is busy with an anchor.
+        An anchor comes only after a real task has been timed, or the scheduler would take all of them for instant.
         """
-        for group in set(map(key_split, keys)) - self._anchors.keys():
+        groups = {group for group in map(key_split, submitted) if group not in self._anchors}
+        for group in groups & self._timed:
             self._anchors[group] = self.client.submit(int, key=(group, uuid.uuid4().hex))
+        if groups:
+            last.add_done_callback(lambda _: self._timed.update(groups))
 
 
 @dataclass(frozen=True)
@@ -63,13 +67,13 @@ class Tasks:
     def __call__(self, function: Callable[..., T], *arguments: object) -> "Future[Timed[T]]":
         call = partial(_run, self.submitter.needs, function, *arguments)  # Dask would search bare arguments for tasks.
         future = self.submitter.client.submit(call, key=_new_key(function), priority=self.priority)
-        self.submitter.anchor([future.key])
+        self.submitter.anchor([future.key], future)
         return future
 
     def spread(self, stage: TaskGraph) -> "Future[Timed[StageRecord]]":
         """In one go, they cost the scheduler less than one by one."""
         last: Future[Any] = self.submitter.client.get(_by_key(stage), stage[-1].key, sync=False, priority=self.priority)
-        self.submitter.anchor(task.key for task in stage)
+        self.submitter.anchor(_by_key(stage), last)
         return last
 
 
