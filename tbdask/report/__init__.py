@@ -1,18 +1,31 @@
 """The report on a scan and the cohort's index. Values go in and text comes out: nothing here touches a result file."""
 
 from tbdask.report.cohort_page import cohort_page
-from tbdask.report.content import CohortRow, Evaluation, GraphView, MetricsTable, Pictures, Prediction, ScanFacts
+from tbdask.report.content import (
+    CohortRow,
+    GraphView,
+    MetricsTable,
+    ModelResults,
+    Pictures,
+    Prediction,
+    ScanFacts,
+    Study,
+)
 from tbdask.report.pictures import draw_pictures
 from tbdask.report.scan_page import scan_page
+
+Evaluation = ModelResults
 
 __all__ = [
     "CohortRow",
     "Evaluation",
     "GraphView",
     "MetricsTable",
+    "ModelResults",
     "Pictures",
     "Prediction",
     "ScanFacts",
+    "Study",
     "cohort_page",
     "draw_pictures",
     "scan_page",

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from tbdask.anatomy.grid import SIDE_NAMES
 from tbdask.findings.results import Side
 from tbdask.report.amounts import SPECK_MM3, TRACE_EFFUSION_ML, TRIVIAL_PCT
-from tbdask.report.content import CohortRow, Evaluation
+from tbdask.report.content import CohortRow, ModelResults
 from tbdask.report.metrics_table import lay_out_metrics
 from tbdask.report.names import STYLES
 from tbdask.report.rendering import render
@@ -38,9 +38,9 @@ _MEASURES = (
 )
 
 
-def cohort_page(rows: Sequence[CohortRow], evaluation: Evaluation | None = None) -> str:
+def cohort_page(rows: Sequence[CohortRow], evaluation: ModelResults | None = None) -> str:
     """One self-contained page, to be saved as UTF-8 beside reports/. The same arguments give the same text."""
-    evaluation = evaluation or Evaluation()
+    evaluation = evaluation or ModelResults()
     labels = list(dict.fromkeys(label for row in rows if row.prediction for label in row.prediction.probabilities))
     measures = [{field: value for field, value in each._asdict().items() if field != "of"} for each in _MEASURES]
     return render(

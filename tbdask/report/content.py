@@ -10,6 +10,8 @@ from pydantic import BaseModel
 
 from tbdask.arrays import Indices, Reals
 from tbdask.findings.results import Measurements
+from tbdask.job import Job
+from tbdask.models.scores import Evaluation
 
 Window = Literal["lung", "mediastinal"]
 MetricsTable = tuple[Sequence[str], Sequence[Sequence[str | int | float | None]]]  # header and rows
@@ -73,16 +75,44 @@ class Prediction:
 
     probabilities: Mapping[str, float | None]
     out_of_fold: bool = False
+    reasons: Mapping[str, Sequence[tuple[str, float]]] = field(default_factory=dict)
+    """By column, or by label for its likeliest class: up to three phrases, and what each adds to the log-odds."""
+    unusual: str = ""
+    """How the scan is unlike those that the model was trained on, if it is: a phrase, without a full stop."""
+    is_vote: bool = False
+    """Whether the values are the voting model's shares of slices, which are not probabilities."""
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Study:
+    """The facts of the methods paragraph. The counts are of the scans that were scored."""
+
+    job: Job
+    """In an external validation, under the saved model's settings."""
+    scans: int
+    patients: int
+    version: str
+    scheme: Literal["patient", "site", "external"] = "patient"
+    sites: Sequence[str] = ()
+    left_out: int = 0
+    """Scans that an external validation did not score, as the model was trained on them."""
+    clinical: Sequence[str] = ()
+    mask_sources: Sequence[str] = ()
+    """Those that occur, as scans.csv names them."""
+
+
+@dataclass(frozen=True)
+class ModelResults:
     """What the index shows of the models."""
 
     metrics: MetricsTable | None = None
     feature_sets: MetricsTable | None = None
     channel_plots: Mapping[str, tuple[Sequence[int], Mapping[str, Sequence[str]]]] = field(default_factory=dict)
     """By label: the graph CNN's channels, from 1, and each class's mean histograms as data URIs."""
+    evaluation: Evaluation | None = None
+    drivers: Mapping[str, Sequence[tuple[str, float]]] = field(default_factory=dict)
+    """By label: what the main model draws on, in plain words, with its share from 0 to 1."""
+    study: Study | None = None
 
 
 @dataclass(frozen=True)
