@@ -88,7 +88,7 @@ def trained(slices: NDArray[Any], labels: NDArray[np.int64], maker: TrunkMaker, 
         trunk = _made(maker)
         sample = labelled if trunk is None else random.permutation(labelled)[:_PICTURES_FOR_SCALING]
         centre, scale = _scaling(trunk, slices, sample)
-        network = Network(trunk, len(centre), sum(outputs)).to(device())
+        network: Network = Network(trunk, len(centre), sum(outputs)).to(device())
         network.centre[:], network.scale[:] = centre, scale
         sgd = torch.optim.SGD(network.parameters(), _RATE, _MOMENTUM, weight_decay=_WEIGHT_DECAY, fused=True)
         for _ in range(epochs):
