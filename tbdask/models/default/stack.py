@@ -1,0 +1,117 @@
+"""A task's logistic regression on terms, on held-out scores, and on the other tasks' held-out predictions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+
+from tbdask.arrays import Indices, Mask, Reals
+from tbdask.models.default.averaging import Prior, average_regressions
+from tbdask.models.default.inputs import Inputs, Taught
+from tbdask.models.default.tasks import Task
+
+# The prior odds of a table's terms together, of one ridge's score, and of all other tasks' predictions together.
+_TABLE_ODDS = 1.0
+_RIDGE_ODDS = 0.05
+_PREDICTIONS_ODDS = 0.25
+_PURSUED, _PURSUED_IN_FOLDS = 4, 1
+
+
+class Line(NamedTuple):
+    """Scores for a softmax. `weights` is [input, class]: the terms, the textures, and perhaps predictions."""
+
+    weights: Reals
+    offsets: Reals
+
+    def logits(self, inputs: Reals) -> Reals:
+        return inputs[:, : len(self.weights)] @ self.weights + self.offsets
+
+
+def own_inputs(inputs: Inputs, targets: Indices) -> Reals:
+    """[sample, input]: the terms, and each view's scores for one task's targets."""
+    if not inputs.textures.size:
+        return inputs.terms
+    return np.hstack([inputs.terms, inputs.textures[:, :, targets].reshape(len(inputs.terms), -1)])
+
+
+@dataclass(frozen=True)
+class Stacker:
+    """Fits a task's lines. A ridge on terms competes as one score, and its weight is then dealt out to its terms."""
+
+    task: Task
+    row_weights: Reals
+    inputs: Reals
+    term_odds: Reals
+    ridge_scores: Reals
+    ridge_weights: Reals
+
+    @classmethod
+    def of(cls, task: Task, row_weights: Reals, taught: Taught, targets: Indices) -> Self:
+        ridges = taught.ridges.values()
+        return cls(
+            task,
+            row_weights,
+            own_inputs(taught.inputs, targets),
+            _TABLE_ODDS * np.concatenate([[], *(terms.shares for terms in taught.encoder.terms.values())]),
+            np.hstack([np.empty((len(row_weights), 0)), *(ridge.held_out[:, targets] for ridge in ridges)]),
+            block_diag(np.empty((0, 0)), *(ridge.weights[:, targets] for ridge in ridges)),
+        )
+
+    def line(self, textures: bool = True, predictions: Reals | None = None) -> Line:
+        inputs = self.inputs if textures else self.inputs[:, : len(self.term_odds)]
+        predictions = np.empty((len(inputs), 0)) if predictions is None else predictions
+        weights, offsets = self._fit(inputs, predictions, self.row_weights > 0, _PURSUED)
+        weights, of_ridges = np.split(weights, [len(weights) - self.ridge_scores.shape[1]])
+        weights[: len(self.term_odds)] += self.ridge_weights @ of_ridges
+        return Line(weights, offsets)
+
+    def held_out(self, folds: Indices) -> Reals:
+        """Probabilities [sample, class] from lines that have not seen the sample's fold."""
+        inputs, known = np.hstack([self.inputs, self.ridge_scores]), self.row_weights > 0
+        folds = np.repeat(folds, self.task.samples)
+        logits = np.empty((len(folds), self.task.count))
+        for fold in np.unique(folds):
+            line = self._fit(self.inputs, inputs[:, :0], taught := known & (folds != fold), _PURSUED_IN_FOLDS)
+            # Or else the other folds' prevalence would tell of this one's labels.
+            logits[folds == fold] = line.logits(inputs[folds == fold]) + self._shares(known) - self._shares(taught)
+        return np.asarray(softmax(logits, axis=1))
+
+    def _fit(self, inputs: Reals, predictions: Reals, taught: Mask, pursued: int) -> Line:
+        """Each class against the rest, on the inputs, the predictions and the ridges' scores."""
+        columns = np.ascontiguousarray(np.hstack([inputs, predictions, self.ridge_scores])[taught].T)
+        classes, row_weights = self.task.classes.ravel()[taught], self.row_weights[taught]
+        line = Line(np.zeros((len(columns), self.task.count)), np.zeros(self.task.count))
+        if len(np.unique(classes)) < self.task.count:
+            return line._replace(offsets=self._shares(taught))
+        for target, told in enumerate(self.task.told_apart):
+            prior = self._prior(target, inputs.shape[1] - len(self.term_odds), predictions.shape[1])
+            found = average_regressions(columns, classes == told, row_weights, prior, pursued)
+            line.weights[:, told], line.offsets[told] = found
+        return line if self.task.count == 2 else _reconciled(line, columns.T, classes, row_weights)
+
+    def _prior(self, target: int, textures: int, predictions: int) -> Prior:
+        """A ridge's score can only speak for its own class."""
+        own = _RIDGE_ODDS * np.eye(len(self.task.told_apart))[target]
+        odds: Sequence[Reals] = (
+            self.term_odds,
+            np.resize(own, textures),
+            np.full(predictions, _PREDICTIONS_ODDS / max(predictions, 1)),
+            np.resize(own, self.ridge_scores.shape[1]),
+        )
+        return Prior(np.concatenate(odds), np.repeat([False, True, False, True], list(map(len, odds))))
+
+    def _shares(self, taught: Mask) -> Reals:
+        """The logarithm of each class's count, which is never that of 0."""
+        return np.log(np.bincount(self.task.classes.ravel()[taught], self.row_weights[taught], self.task.count) + 0.5)
+
+
+def _reconciled(line: Line, inputs: Reals, classes: Indices, row_weights: Reals) -> Line:
+    """One softmax on all classes' scores. It finds a middle grade, which no line tells from both of the others."""
+    centres = np.average(inputs @ line.weights, axis=0, weights=row_weights)
+    mixer = LogisticRegression(solver="newton-cholesky", tol=1e-8)
+    mixer.fit(inputs @ line.weights - centres, classes, row_weights)
+    return Line(line.weights @ mixer.coef_.T, mixer.intercept_ - centres @ mixer.coef_.T)
