@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -29,24 +30,34 @@ class Roles(NamedTuple):
 
 def patient_column(table: pd.DataFrame, group: str | None) -> str | None:
     name = group or next((heading for heading in table.columns if is_heading(PATIENT, heading)), None)
-    return _find(table, name, "--group") if name else None
+    return find_column(table, name, "--group") if name else None
+
+
+def site_column(table: pd.DataFrame, site: str, key: str, chosen: Sequence[str]) -> str:
+    """`key` names the rows, and `chosen` are the targets and clinical columns."""
+    heading = find_column(table, site, "--site")
+    if heading == key or is_key_heading(heading):
+        raise UsageError(f"column '{heading}' names scans or patients. Give --site a column of hospitals or scanners.")
+    if _is_score(heading) or heading_key(heading) in map(heading_key, chosen):
+        raise UsageError(f"column '{heading}' cannot be the site, and also a target or a clinical column. Choose one.")
+    return heading
 
 
 def assign_roles(
     table: pd.DataFrame, targets: Sequence[str] | None, clinical: Sequence[str] | None, keys: Sequence[str | None]
 ) -> Roles:
-    """The columns that were asked for, or else those whose role is beyond doubt. `keys` name scans and patients."""
+    """The columns that were asked for, or else those whose role is beyond doubt. `keys` are taken already."""
     others = [heading for heading in table.columns if heading and heading not in keys and not _identifies(heading)]
     known = [heading for heading in others if _IMAGECLEF_CLINICAL.match(heading) and not _is_score(heading)]
     inputs = _chosen(table, clinical, "--clinical", keys) if clinical else known
     outputs = _chosen(table, targets or _evident_targets(table, others, inputs, bool(clinical)), "--targets", keys)
     if clinical and (both := [heading for heading in inputs if heading in outputs]):
         raise UsageError(f"{some(both)} cannot be both predicted and an input. Take it out of --targets or --clinical.")
-    return Roles(outputs, [heading for heading in inputs if heading not in outputs])
+    return Roles(outputs, [find_column(table, name, "--clinical") for name in inputs if name not in outputs])
 
 
 def _chosen(table: pd.DataFrame, names: Sequence[str], option: str, keys: Sequence[str | None]) -> list[str]:
-    chosen = [_find(table, name, option) for name in names]
+    chosen = [find_column(table, name, option) for name in names]
     for heading in chosen:
         if _is_score(heading):
             raise UsageError(f"{heading} is never used. Its classes, HIGH (1 to 3) and LOW, belong in SVR_Severity.")
@@ -56,7 +67,8 @@ def _chosen(table: pd.DataFrame, names: Sequence[str], option: str, keys: Sequen
 
 
 def _is_score(heading: str) -> bool:
-    return heading_key(heading) == _SEVERITY_SCORE
+    """Also `md_Severity (1-5)`, and the `md_Severity.1` of a repeated column."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", heading).casefold()).startswith(_SEVERITY_SCORE)
 
 
 def _identifies(heading: str) -> bool:
@@ -80,7 +92,7 @@ def _evident_targets(table: pd.DataFrame, others: Sequence[str], clinical: Seque
 
 def _likely_roles(table: pd.DataFrame, candidates: Sequence[str]) -> Roles:
     """Classes are targets; measurements and facts about the person are clinical; free text is neither."""
-    columns = {name: to_classes(table[_find(table, name, "--targets")]) for name in candidates}
+    columns = {name: to_classes(table[find_column(table, name, "--targets")]) for name in candidates}
     varied = {name: column for name, column in columns.items() if column.nunique() > 1}
     if not (usable := [name for name, column in varied.items() if holds_classes(column)]):
         raise UsageError(
@@ -96,7 +108,7 @@ def _as_argument(headings: Sequence[str]) -> str:
     return shlex.quote(",".join(heading.replace(",", "") for heading in headings))
 
 
-def _find(table: pd.DataFrame, name: str, option: str) -> str:
+def find_column(table: pd.DataFrame, name: str, option: str) -> str:
     wanted = heading_key(name)
     found: list[str] = [heading for heading in table.columns.tolist() if heading and heading_key(heading) == wanted]
     if not found:

@@ -2,19 +2,25 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import pandas as pd
 
 from tbdask.errors import UsageError, some
 from tbdask.inputs.headings import is_key_heading, timepoint_heading
 from tbdask.inputs.label_classes import holds_classes, to_classes
-from tbdask.inputs.label_columns import assign_roles, patient_column
+from tbdask.inputs.label_clinical import refuse_copies, to_clinical
+from tbdask.inputs.label_columns import assign_roles, patient_column, site_column
+from tbdask.inputs.label_expected import Expected, read_expected
 from tbdask.inputs.label_ids import Names
 from tbdask.inputs.label_join import Join, join_rows
 from tbdask.inputs.label_keys import find_key
+from tbdask.inputs.label_sites import read_sites
 from tbdask.inputs.sheets import read_sheet
 from tbdask.inputs.spelling import heading_key, is_missing, one_spelling
 from tbdask.locations import Location
+
+__all__ = ["Expected", "Labels", "read_labels"]
 
 _RARE_ROWS = 2  # too few to validate
 
@@ -24,14 +30,16 @@ class Labels:
     """What a table says about the scans that have a row in it. All members are indexed by scan, in order.
 
     `targets` has an ordered categorical of class names per label, with NaN where the cell is empty. Of two classes,
-    the second is the positive one. `notes` are sentences for the user. `clinical` names columns.
+    the second is the positive one. `notes` are sentences for the user. A column of `clinical` is float64, or text in
+    lower case; both have missing values.
     """
 
     targets: pd.DataFrame
     patients: pd.Series
     notes: tuple[str, ...] = ()
     timepoints: Mapping[str, str] = field(default_factory=dict)
-    clinical: tuple[str, ...] = ()
+    clinical: pd.DataFrame = field(default_factory=pd.DataFrame)
+    sites: pd.Series | None = None
 
     def counts(self) -> list[str]:
         """A line per label, such as `Cavity: 12 'no', 7 'yes', 1 empty`. It counts scans."""
@@ -43,6 +51,20 @@ class Labels:
         return lines
 
 
+class _Asked(NamedTuple):
+    targets: Sequence[str] | None
+    clinical: Sequence[str] | None
+    group: str | None
+    site: str | None
+    expected: Expected | None
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that are targets or clinical by name."""
+        of_model = [*self.expected.classes, *self.expected.clinical] if self.expected else []
+        return [*(self.targets or ()), *(self.clinical or ()), *of_model]
+
+
 def read_labels(
     path: Location,
     scans: Sequence[str],
@@ -50,42 +72,59 @@ def read_labels(
     targets: Sequence[str] | None = None,
     clinical: Sequence[str] | None = None,
     group: str | None = None,
+    site: str | None = None,
+    expected: Expected | None = None,
     patients: Mapping[str, str] | None = None,
     timepoints: Mapping[str, str] = {},
     aliases: Mapping[str, str] = {},
 ) -> Labels:
-    """Read a CSV or .xlsx table about the scans with these ids. `targets`, `clinical` and `group` name columns.
+    """Read a CSV or .xlsx table about the scans with these ids. `targets` to `site` name columns.
 
+    With a saved model's `expected`, the result has the model's names and classes, and perhaps no target at all.
     `patients` and `timepoints` are the cohort's, by scan. `aliases` map private spellings to the patients or scans
     that stand for them; no such spelling is in the result or in an error.
     """
     table = read_sheet(path, is_key_heading)
+    names = Names(scans, patients or {}, timepoints, aliases)
     try:
-        return _interpret(table, Names(scans, patients or {}, timepoints, aliases), targets, clinical, group)
+        return _interpret(table, names, _Asked(targets, clinical, group, site, expected))
     except UsageError as fault:
         raise UsageError(f"{path}: {fault}") from None
 
 
-def _interpret(
-    table: pd.DataFrame, names: Names, targets: Sequence[str] | None, clinical: Sequence[str] | None, group: str | None
-) -> Labels:
-    key = find_key(table, names, group)
-    times = _time_column(table, [key.heading, *(targets or ()), *(clinical or ())])
+def _interpret(table: pd.DataFrame, names: Names, asked: _Asked) -> Labels:
+    key = find_key(table, names, asked.group)
+    times = _time_column(table, [key.heading, *asked.columns, *filter(None, [asked.site])])
     join = join_rows(key, times, names)
     rows = table.loc[join.first_scans.index]
-    group = None if key.by_patient and not group else patient_column(table, group)
-    roles = assign_roles(rows, targets, clinical, keys=[key.heading, group])
-    classes = _classes(rows[roles.targets], names)
-    patients, patient_notes = _patients(rows, group, join, classes.notna().any(axis=1), names)
+    group = None if key.by_patient and not asked.group else patient_column(table, asked.group)
+    site = site_column(table, asked.site, key.heading, asked.columns) if asked.site else None
+    if asked.expected:
+        classes, clinical, role_notes = read_expected(rows, asked.expected, asked.targets, asked.clinical, names)
+    else:
+        roles = assign_roles(rows, asked.targets, asked.clinical, keys=[key.heading, group, site])
+        classes = _classes(rows[roles.targets], names)
+        role_notes = list(_role_notes(classes, roles.clinical))
+    labelled = classes.notna().any(axis=1)
+    owners, patient_notes = _patients(rows, group, join, labelled, names)
+    if not asked.expected:
+        clinical = _clinical(rows[roles.clinical], classes, owners.fillna(join.first_scans), names)
+    targets, patients = _per_scan(classes, join), _fill_with_ids(join.per_scan(owners))
+    sites, site_notes = read_sites(rows[site], labelled, join, patients, names) if site else (None, [])
     timepoints, timepoint_notes = _timepoints(times, join, names)
-    notes = *join.notes(names), *patient_notes, *timepoint_notes, *_role_notes(classes, roles.clinical)
-    return Labels(
-        pd.DataFrame({label: join.per_scan(column) for label, column in classes.items()}),
-        _fill_with_ids(join.per_scan(patients)),
-        notes,
-        timepoints,
-        tuple(roles.clinical),
-    )
+    notes = *join.notes(names), *patient_notes, *site_notes, *timepoint_notes, *role_notes
+    return Labels(targets, patients, notes, timepoints, _per_scan(clinical, join), sites)
+
+
+def _per_scan(by_row: pd.DataFrame, join: Join) -> pd.DataFrame:
+    scans = join.per_scan(pd.Series(0, by_row.index)).index
+    return pd.DataFrame({name: join.per_scan(column) for name, column in by_row.items()}, scans)
+
+
+def _clinical(cells: pd.DataFrame, classes: pd.DataFrame, patients: pd.Series, names: Names) -> pd.DataFrame:
+    values = pd.DataFrame({name: to_clinical(column, patients, names) for name, column in cells.items()}, cells.index)
+    refuse_copies(values, classes)
+    return values
 
 
 def _time_column(table: pd.DataFrame, taken: Sequence[str]) -> pd.Series | None:
@@ -165,7 +204,7 @@ def _role_notes(classes: pd.DataFrame, clinical: Sequence[str]) -> Iterator[str]
             yield f"{label} has {len(names)} classes: {', '.join(names)}."
             yield from _slips(label, column)
     if clinical:
-        yield f"Clinical columns: {some(clinical)}. No model uses them: predictions come from the images alone."
+        yield f"Clinical columns: {some(clinical)}. The default model uses them beside the images."
 
 
 def _slips(label: str, column: pd.Series) -> Iterator[str]:

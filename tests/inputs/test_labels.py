@@ -157,10 +157,10 @@ def test_faults_name_the_file_and_the_place(read, text, options, message):
 def test_md_columns_are_clinical_except_the_severity_score(read):
     text = f"{HEADER_2019},md_Smoking\na,0,2,HIGH,1,0\nb,1,5,LOW,1,1\n"
     labels = read(text)
-    assert labels.clinical == ("md_Relapse", "md_Smoking")
-    assert "No model uses them" in labels.notes[-1]
-    assert read(text, targets=["md_relapse"]).clinical == ("md_Smoking",)
-    assert read(text, clinical=["MD smoking"]).clinical == ("md_Smoking",)
+    assert tuple(labels.clinical) == ("md_Relapse", "md_Smoking")
+    assert "The default model uses them" in labels.notes[-1]
+    assert tuple(read(text, targets=["md_relapse"]).clinical) == ("md_Smoking",)
+    assert tuple(read(text, clinical=["MD smoking"]).clinical) == ("md_Smoking",)
 
 
 def test_the_suggested_options_work_when_pasted(read):
@@ -172,7 +172,7 @@ def test_the_suggested_options_work_when_pasted(read):
         read(text, scans)
     _, targets, _, clinical = shlex.split(str(stop.value).partition("For example:")[2])
     labels = read(text, scans, targets=targets.split(","), clinical=clinical.split(","))
-    assert (list(labels.targets), labels.clinical) == (["Cavity, any"], ("md_HIV", "Sex", "CRP"))
+    assert (list(labels.targets), tuple(labels.clinical)) == (["Cavity, any"], ("md_HIV", "Sex", "CRP"))
 
 
 def test_an_empty_cell_leaves_a_scan_out_of_that_label_alone(read):

@@ -14,5 +14,5 @@ def test_a_table_of_patients_is_joined_through_the_manifest(tmp_path, capsys):
     folder, job = OutputFolder.open_or_new(tmp_path / "out"), Job.load(labels=table, targets="Cavity", clinical="age")
     plan = make_plan(manifest, folder, job, Reporter(), prune=False)
     assert plan.labels.targets["Cavity"].to_dict() == {"s0": "no", "s1": "yes", "s2": "no"}
-    assert "Clinical columns: Age. No model uses them" in capsys.readouterr().err
+    assert "Clinical columns: Age. The default model uses them" in capsys.readouterr().err
     assert enrol(folder, plan.roster, prune=False) == ["3 scans of 2 patients."]
