@@ -78,15 +78,17 @@ def planned_chest(plan: Plan, host: Chest, rng: np.random.Generator) -> tuple[Ch
     """A copy of the host with a build of its own, and the share of its volume that each lung then lost."""
     size, zoom = rng.uniform(0.88, 1.02), rng.uniform(0.96, 1.12)
     build = {side: size * share * rng.uniform(0.95, 1.05) for side, share in _SIDE_SHARE.items()}
-    lost = dict.fromkeys(build, 0.0)
-    if plan.shrunken:
-        for side in plan.affected if rng.random() < _BOTH_SHRINK_CHANCE else [int(rng.choice(plan.affected))]:
-            lost[side] = rng.uniform(*_LOST_SHARE[plan.difficulty])
-    return reshaped(*host, {side: build[side] * (1 - lost[side]) for side in build}, zoom), lost
+    whole, lost = reshaped(*host, build, zoom), dict.fromkeys(build, 0.0)
+    if not plan.shrunken:
+        return whole, lost
+    sides = plan.affected if rng.random() < _BOTH_SHRINK_CHANCE else [int(rng.choice(plan.affected))]
+    kept = {side: build[side] * (1 - rng.uniform(*_LOST_SHARE[plan.difficulty])) for side in sides}
+    ct, lungs = reshaped(*host, build | kept, zoom)
+    return (ct, lungs), lost | {side: 1 - np.sum(lungs == side) / np.sum(whole[1] == side) for side in sides}
 
 
 def planned_lesions(plan: Plan, lung_ml: Mapping[int, float], rng: np.random.Generator) -> list[phantom.Lesion]:
-    """The generator's cases, less what the plan rules out, until one has all that it asks for. Any lung keeps its decoys."""
+    """The generator's cases, less what the plan rules out, until one has all that it asks for. Decoys always stay."""
     ruled_out = _WITH_KIND.keys() - plan.kinds
     while True:
         lesions = [
