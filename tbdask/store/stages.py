@@ -120,6 +120,13 @@ class SlicesRecord(StageRecord, frozen=True):
     tables = ("slices",)
 
 
+class ProjectionsRecord(StageRecord, frozen=True):
+    name = "projections"
+    follows = SlicesRecord
+    method_version = 1
+    tables = ("projections",)
+
+
 class DeepRecord(StageRecord, frozen=True):
     name = "deep"
     follows = VolumesRecord
@@ -153,6 +160,7 @@ STAGES: tuple[Stage, ...] = (
     GraphRecord,
     EmbeddingsRecord,
     SlicesRecord,
+    ProjectionsRecord,
     DeepRecord,
     FindingsRecord,
     PicturesRecord,
@@ -162,7 +170,7 @@ STAGES: tuple[Stage, ...] = (
 FEATURES: dict[str, Stage] = {
     "graph": GraphRecord,
     "embeddings": EmbeddingsRecord,
-    "slices": SlicesRecord,
+    "slices": ProjectionsRecord,
     "deep": DeepRecord,
     "findings": PicturesRecord,
 }

@@ -18,6 +18,7 @@ from tbdask.graphs.embeddings import COMPONENTS
 from tbdask.graphs.lung_graph import LungGraph
 from tbdask.locations import Location, each
 from tbdask.store.files import Files
+from tbdask.texture import projections
 from tbdask.texture.regional import VECTORS
 from tbdask.texture.slices import FAMILIES, SliceFeatures
 
@@ -54,6 +55,7 @@ SCHEMAS = {
         ("pixels", pa.int32()),
         *((name, pa.float32()) for names in FAMILIES.values() for name in names),
     ]),
+    "projections": pa.schema([_SCAN, ("side", pa.string()), *((name, pa.float32()) for name in projections.NAMES)]),
     "deep": pa.schema([_SCAN, *_SLICE, ("deep", pa.large_list(pa.float16()))]),
     "lesions": pa.schema([
         _SCAN,
@@ -89,6 +91,10 @@ def embedding_files(scan: str, nodes: Indices, embeddings: Mapping[str, Floats])
 def slice_files(scan: str, grid: Grid, found: SliceFeatures) -> Files:
     sides = [SIDE_NAMES.get(side, "both") for side in found.sides]
     yield _file("slices", scan, [*_placed(found.slices, grid), sides, found.pixels, *found.values.T])
+
+
+def projection_files(scan: str, by_side: Mapping[int, Floats]) -> Files:
+    yield _file("projections", scan, [[SIDE_NAMES[side] for side in by_side], *np.column_stack([*by_side.values()])])
 
 
 def deep_files(scan: str, grid: Grid, slices: Indices, values: NDArray[np.float16]) -> Files:

@@ -8,7 +8,17 @@ called by the submitter or by a worker.
 from collections.abc import Mapping
 from typing import Protocol
 
-from tbdask.pipeline.stages import deep, embeddings, findings, graph, pictures, slices, supervoxels, volumes
+from tbdask.pipeline.stages import (
+    deep,
+    embeddings,
+    findings,
+    graph,
+    pictures,
+    projections,
+    slices,
+    supervoxels,
+    volumes,
+)
 from tbdask.pipeline.tasks import StageTasks, TaskGraph
 from tbdask.pipeline.work import Work
 from tbdask.store import stages
@@ -27,6 +37,7 @@ MODULES: Mapping[stages.Stage, StageModule] = {
     stages.GraphRecord: graph,
     stages.EmbeddingsRecord: embeddings,
     stages.SlicesRecord: slices,
+    stages.ProjectionsRecord: projections,
     stages.DeepRecord: deep,
     stages.FindingsRecord: findings,
     stages.PicturesRecord: pictures,

@@ -7,10 +7,11 @@ from tbdask.anatomy.box import Box
 from tbdask.anatomy.grid import Grid
 from tbdask.arrays import Indices
 from tbdask.pipeline.backbone import Backbone
+from tbdask.pipeline.stages.texture_ct import TextureCT, with_thickness
 from tbdask.pipeline.tasks import StageTasks, TaskGraph
 from tbdask.pipeline.work import Work
 from tbdask.store.scan import ScanStore
-from tbdask.store.stages import CT, DeepRecord, Finished, Made, VolumesRecord
+from tbdask.store.stages import DeepRecord, Finished, Made, VolumesRecord
 from tbdask.store.tables import deep_files
 from tbdask.store.volumes import read_box, slabs
 from tbdask.texture.deep import pictures
@@ -20,21 +21,23 @@ Rows = tuple[Indices, NDArray[np.float16]]  # slices, and each one's values
 
 def settings(work: Work) -> object:
     trunk = None if work.job.deep.fine_tune else (work.backbone.name, work.backbone.sha256, work.backbone.cells)
-    return _is_masked(work), work.backbone.pixels, trunk
+    return with_thickness(work, (_is_masked(work), work.backbone.pixels, trunk))
 
 
 def submit(task: StageTasks, work: Work, finished: Finished) -> TaskGraph:
-    grid, how = finished[VolumesRecord].grid, (work.backbone, _is_masked(work), work.job.deep.fine_tune)
-    parts = [task(_deep_slab, work.store, slab, *how) for slab in slabs(Box.whole(grid.shape))]
-    return task.storing(_join_deep, work.store.id, grid, parts)
+    ct, how = TextureCT.of(work, finished[VolumesRecord]), (work.backbone, _is_masked(work), work.job.deep.fine_tune)
+    parts = [task(_deep_slab, work.store, ct, slab, *how) for slab in slabs(Box.whole(ct.grid.shape))]
+    return task.storing(_join_deep, work.store.id, ct.grid, parts)
 
 
 def _is_masked(work: Work) -> bool:
     return work.job.slices.view != "whole"
 
 
-def _deep_slab(store: ScanStore, slab: Box, backbone: Backbone, masked: bool, fine_tune: bool) -> Rows | None:
-    hu, lungs = (read_box(store.image(name), slab) for name in (CT, "lungs"))
+def _deep_slab(
+    store: ScanStore, ct: TextureCT, slab: Box, backbone: Backbone, masked: bool, fine_tune: bool
+) -> Rows | None:
+    hu, lungs = ct.slices()[slab.slices], read_box(store.image("lungs"), slab)
     slices, drawn = pictures(hu, lungs, masked, backbone.pixels)
     if not len(slices):
         return None

@@ -5,15 +5,15 @@ from numpy.typing import NDArray
 
 from tbdask.anatomy.box import Box
 from tbdask.anatomy.grid import Grid, Volume
-from tbdask.anatomy.resample import Resampler
 from tbdask.arrays import Floats
 from tbdask.graphs.lung_graph import Layout, LungGraph
+from tbdask.pipeline.stages.texture_ct import TextureCT
 from tbdask.pipeline.tasks import StageTasks, TaskGraph
 from tbdask.pipeline.work import Work
 from tbdask.store.scan import ScanStore
-from tbdask.store.stages import CT, Finished, GraphRecord, Lung, Made, SupervoxelsRecord, VolumesRecord
+from tbdask.store.stages import Finished, GraphRecord, Lung, Made, SupervoxelsRecord, VolumesRecord
 from tbdask.store.tables import graph_files
-from tbdask.store.volumes import open_voxels, read_box
+from tbdask.store.volumes import read_box
 from tbdask.texture import regional
 
 
@@ -22,28 +22,27 @@ def settings(work: Work) -> object:
 
 
 def submit(task: StageTasks, work: Work, finished: Finished) -> TaskGraph:
-    store, scan, parcels = work.store, finished[VolumesRecord], finished[SupervoxelsRecord]
+    store, ct, parcels = work.store, TextureCT.of(work, finished[VolumesRecord]), finished[SupervoxelsRecord]
     grid, largest = parcels.grid, work.job.graph.chunk_mm
     both = Box.enclosing(lung.box for lung in parcels.lungs)
-    slabs = [task(_slab_scales, store, scan.grid, grid, slab, both) for slab in regional.slabs(grid.shape, largest)]
+    slabs = [task(_slab_scales, ct, grid, slab, both) for slab in regional.slabs(grid.shape, largest)]
     coarse = task(regional.join_scales, slabs, grid.shape)
     lungs = []
     for lung in parcels.lungs:
         chunks = regional.chunks(lung.box, largest)
-        moments = [task(_chunk_moments, store, scan.grid, grid, lung, chunk, coarse) for chunk in chunks]
+        moments = [task(_chunk_moments, store, ct, grid, lung, chunk, coarse) for chunk in chunks]
         lungs.append(task(_lung_nodes, store, grid, lung, moments))
     return task.storing(_join_lungs, store.id, lungs)
 
 
-def _slab_scales(store: ScanStore, source: Grid, grid: Grid, slab: Box, lungs: Box) -> regional.SlabScales:
-    return regional.slab_scales(Resampler(open_voxels(store.image(CT)), source, grid).linear, slab, grid.shape, lungs)
+def _slab_scales(ct: TextureCT, grid: Grid, slab: Box, lungs: Box) -> regional.SlabScales:
+    return regional.slab_scales(ct.on(grid).linear, slab, grid.shape, lungs)
 
 
 def _chunk_moments(
-    store: ScanStore, source: Grid, grid: Grid, lung: Lung, chunk: Box, coarse: regional.CoarseScales
+    store: ScanStore, ct: TextureCT, grid: Grid, lung: Lung, chunk: Box, coarse: regional.CoarseScales
 ) -> regional.Moments:
-    ct = Resampler(open_voxels(store.image(CT)), source, grid)
-    return regional.chunk_moments(ct.linear, chunk, _regions(store, lung, chunk), lung.nodes, coarse)
+    return regional.chunk_moments(ct.on(grid).linear, chunk, _regions(store, lung, chunk), lung.nodes, coarse)
 
 
 def _lung_nodes(store: ScanStore, grid: Grid, lung: Lung, moments: list[regional.Moments]) -> tuple[Layout, Floats]:

@@ -4,10 +4,11 @@ import numpy as np
 
 from tbdask.anatomy.box import Box
 from tbdask.anatomy.grid import Grid
+from tbdask.pipeline.stages.texture_ct import TextureCT, with_thickness
 from tbdask.pipeline.tasks import StageTasks, TaskGraph
 from tbdask.pipeline.work import Work
 from tbdask.store.scan import ScanStore
-from tbdask.store.stages import CT, Finished, Made, SlicesRecord, VolumesRecord
+from tbdask.store.stages import Finished, Made, SlicesRecord, VolumesRecord
 from tbdask.store.tables import slice_files
 from tbdask.store.volumes import read_box, slabs
 from tbdask.texture.lbp import RADII
@@ -15,7 +16,7 @@ from tbdask.texture.slices import SliceFeatures, View, slice_features
 
 
 def settings(work: Work) -> object:
-    return work.job.slices.view
+    return with_thickness(work, work.job.slices.view)
 
 
 def submit(task: StageTasks, work: Work, finished: Finished) -> TaskGraph:
@@ -23,12 +24,12 @@ def submit(task: StageTasks, work: Work, finished: Finished) -> TaskGraph:
     seen = Box.whole(scan.grid.shape)
     if view != "whole":
         seen = seen.overlap(Box.enclosing(scan.lungs.values()).grown(max(RADII) + 1))
-    described = [task(_describe_slab, work.store, slab, view) for slab in slabs(seen)]
+    described = [task(_describe_slab, work.store, TextureCT.of(work, scan), slab, view) for slab in slabs(seen)]
     return task.storing(_join_slices, work.store.id, scan.grid, described)
 
 
-def _describe_slab(store: ScanStore, slab: Box, view: View) -> SliceFeatures:
-    found = slice_features(read_box(store.image(CT), slab), read_box(store.image("lungs"), slab), view)
+def _describe_slab(store: ScanStore, ct: TextureCT, slab: Box, view: View) -> SliceFeatures:
+    found = slice_features(ct.slices()[slab.slices], read_box(store.image("lungs"), slab), view)
     return found._replace(slices=found.slices + slab.start[0])
 
 

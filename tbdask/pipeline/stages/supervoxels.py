@@ -9,31 +9,35 @@ from tbdask.anatomy.resample import Resampler, millimetre_grid
 from tbdask.anatomy.supervoxels import HALO, supervoxels
 from tbdask.errors import ScanError
 from tbdask.job.sections import GraphSettings
+from tbdask.pipeline.stages.texture_ct import TextureCT, with_thickness
 from tbdask.pipeline.tasks import StageTasks, TaskGraph
 from tbdask.pipeline.work import Work
 from tbdask.store.scan import ScanStore
-from tbdask.store.stages import CT, Finished, Lung, Made, SupervoxelsRecord, VolumesRecord
+from tbdask.store.stages import Finished, Lung, Made, SupervoxelsRecord, VolumesRecord
 from tbdask.store.volumes import label_files, open_voxels
 
 Parcels = tuple[int, Box, NDArray[np.uint16]]  # a side, its box, and its regions from 1
 
 
 def settings(work: Work) -> object:
-    return work.job.graph.supervoxel_mm, float(work.job.graph.contrast_hu)
+    return with_thickness(work, (work.job.graph.supervoxel_mm, float(work.job.graph.contrast_hu)))
 
 
 def submit(task: StageTasks, work: Work, finished: Finished) -> TaskGraph:
     store, scan = work.store, finished[VolumesRecord]
-    grid = millimetre_grid(scan.grid, Box.enclosing(scan.lungs.values()))
-    lungs = [task(_parcellate, store, scan, grid, side, work.job.graph) for side in sorted(scan.lungs)]
+    ct, grid = TextureCT.of(work, scan), millimetre_grid(scan.grid, Box.enclosing(scan.lungs.values()))
+    lungs = [task(_parcellate, store, ct, grid, side, scan.lungs[side], work.job.graph) for side in sorted(scan.lungs)]
     return task.storing(_number_supervoxels, grid, lungs)
 
 
-def _parcellate(store: ScanStore, scan: VolumesRecord, grid: Grid, side: int, settings: GraphSettings) -> Parcels:
-    ct, mask = (Resampler(open_voxels(store.image(name)), scan.grid, grid) for name in (CT, "lungs"))
-    box = mask.covering(scan.lungs[side])
+def _parcellate(
+    store: ScanStore, ct: TextureCT, grid: Grid, side: int, stored: Box, settings: GraphSettings
+) -> Parcels:
+    mask = Resampler(open_voxels(store.image("lungs")), ct.grid, grid)
+    box = mask.covering(stored)
     lung = mask.nearest(box) == side
-    return side, box, supervoxels(ct.linear(box.grown(HALO)), lung, settings.supervoxel_mm, settings.contrast_hu)
+    hu = ct.on(grid).linear(box.grown(HALO))
+    return side, box, supervoxels(hu, lung, settings.supervoxel_mm, settings.contrast_hu)
 
 
 def _number_supervoxels(grid: Grid, parcels: list[Parcels]) -> Made:
