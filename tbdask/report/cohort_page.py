@@ -9,8 +9,10 @@ from tbdask.anatomy.grid import SIDE_NAMES
 from tbdask.findings.results import Side
 from tbdask.report.amounts import SPECK_MM3, TRACE_EFFUSION_ML, TRIVIAL_PCT
 from tbdask.report.content import CohortRow, ModelResults
+from tbdask.report.methods_paragraph import methods_paragraph
 from tbdask.report.metrics_table import lay_out_metrics
 from tbdask.report.names import STYLES
+from tbdask.report.performance import lay_out_performance
 from tbdask.report.rendering import render
 
 
@@ -38,23 +40,47 @@ _MEASURES = (
 )
 
 
-def cohort_page(rows: Sequence[CohortRow], evaluation: ModelResults | None = None) -> str:
+def cohort_page(rows: Sequence[CohortRow], results: ModelResults | None = None) -> str:
     """One self-contained page, to be saved as UTF-8 beside reports/. The same arguments give the same text."""
-    evaluation = evaluation or ModelResults()
+    results = results or ModelResults()
     labels = list(dict.fromkeys(label for row in rows if row.prediction for label in row.prediction.probabilities))
     measures = [{field: value for field, value in each._asdict().items() if field != "of"} for each in _MEASURES]
+    is_vote = any(row.prediction and row.prediction.is_vote for row in rows)
     return render(
         "cohort",
         ("cohort_data.js", "cohort_changes.js", "cohort_table.js"),
-        cohort={"measures": measures, "labels": labels, "rows": [_packed(row, labels) for row in rows]},
+        cohort={
+            "measures": measures,
+            "labels": labels,
+            "isVote": is_vote,
+            "rows": [_packed(row, labels) for row in rows],
+        },
         count=len(rows),
         measured=any(row.measurements for row in rows),
         legend=[(style.name, style.colour) for style in STYLES.values()] if any(row.thumbnail for row in rows) else [],
         labels=labels,
-        metrics=lay_out_metrics(evaluation.metrics),
-        feature_sets=lay_out_metrics(evaluation.feature_sets),
-        channel_plots=evaluation.channel_plots,
+        is_vote=is_vote,
+        links={row.scan: _link(row) for row in rows if row.has_report},
+        **_evaluation(results),
+        metrics=lay_out_metrics(results.metrics),
+        feature_sets=lay_out_metrics(results.feature_sets),
+        channel_plots=results.channel_plots,
     )
+
+
+def _evaluation(results: ModelResults) -> dict[str, object]:
+    evaluation, study = results.evaluation, results.study
+    if not evaluation or not evaluation.metrics:
+        return {"performance": None, "methods": ""}
+    return {
+        "performance": lay_out_performance(evaluation, results.drivers, by_site=bool(study and study.scheme == "site")),
+        "methods": methods_paragraph(study, evaluation) if study else "",
+        "study": study,
+    }
+
+
+def _link(row: CohortRow) -> str:
+    return f"reports/{quote(row.scan, safe='', errors='surrogateescape')}.html"
 
 
 def _packed(row: CohortRow, labels: list[str]) -> list[object]:
@@ -68,12 +94,13 @@ def _packed(row: CohortRow, labels: list[str]) -> list[object]:
         row.patient,
         row.timepoint,
         None if row.order is None or math.isnan(row.order) else float(row.order),
-        f"reports/{quote(row.scan, safe='', errors='surrogateescape')}.html" if row.has_report else None,
+        _link(row) if row.has_report else None,
         row.thumbnail,
         _short(row.measurements.timika_analogue) if row.measurements else None,
         [_lung(row.measurements.sides.get(side)) for side in SIDE_NAMES] if row.measurements else None,
         [_short(probabilities.get(label), digits=4) for label in labels],
         bool(row.prediction and row.prediction.out_of_fold),
+        row.prediction.unusual if row.prediction else "",
     ]
 
 

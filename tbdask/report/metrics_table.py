@@ -13,6 +13,7 @@ _HEADINGS = {
     "auc_low": "95% interval",
     "majority_accuracy": "Majority-class accuracy",
 }
+_FAMILIES = {"lbp": "LBP", "haralick": "Haralick", "histogram": "Histogram", "deep": "Deep"}
 _TEXT_COLUMNS = ("model", "label", "features")
 _COUNT_COLUMNS = ("scans", "patients", "positives", "folds")
 
@@ -44,6 +45,8 @@ def _text(record: dict[str, Value], column: str) -> str:
     value = record.get(column)
     if value is None or value == "" or (isinstance(value, float) and math.isnan(value)):
         return "–"
+    if column == "features":
+        return " + ".join(_FAMILIES.get(family, family) for family in str(value).split("+"))
     if isinstance(value, str) or column in _TEXT_COLUMNS:
         return str(value)
     if column == "auc_low":

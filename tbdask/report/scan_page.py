@@ -1,6 +1,7 @@
 """reports/<scan>.html."""
 
 import math
+from collections.abc import Sequence
 
 from tbdask.findings.results import Measurements
 from tbdask.report import sentences, tables
@@ -38,10 +39,21 @@ def scan_page(
         legend=[("Lung", LUNG_COLOUR), *((style.name, style.colour) for style in STYLES.values())],
         graph=draw_graph(graph) if graph else None,
         probabilities=_known(prediction),
-        out_of_fold=prediction is not None and prediction.out_of_fold,
+        reasons=_reasons(prediction),
+        prediction=prediction,
     )
 
 
 def _known(prediction: Prediction | None) -> dict[str, float]:
     values = prediction.probabilities if prediction else {}
     return {label: value for label, value in values.items() if value is not None and math.isfinite(value)}
+
+
+def _reasons(prediction: Prediction | None) -> dict[str, Sequence[tuple[str, float]]]:
+    """By column. Those of a label with several classes go to the likeliest."""
+    known, placed = _known(prediction), {}
+    for label, reasons in prediction.reasons.items() if prediction else ():
+        columns = [label] if label in known else [column for column in known if column.startswith(f"{label}=")]
+        if columns and reasons:
+            placed[max(columns, key=known.__getitem__)] = reasons
+    return placed

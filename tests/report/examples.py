@@ -1,9 +1,13 @@
 """Measurements, volumes and cohorts made by hand, so that the pages are tested apart from the detectors."""
 
 import numpy as np
+import pandas as pd
+from scipy.special import softmax
 
 from tbdask.anatomy.grid import LEFT, RIGHT, Grid, Volume
 from tbdask.findings.results import ZONES, Burden, Findings, Lesion, Measurements, Side, Tissue
+from tbdask.models.evaluation import HeldOut, evaluate_models
+from tbdask.models.learner import column_names
 from tbdask.report import CohortRow, GraphView, Prediction
 
 HOSTILE = ["a b", "a#b", "50%25 ?x=1&y", "Пациент 7", "<b>x", "</script><script>alert(1)", "\"'><!--", "{{ 7*7 }}"]
@@ -100,3 +104,20 @@ def large_cohort(count, thumbnail=None):
         )
         for n in range(count)
     ]
+
+
+def evaluated(names, skills, count=120, challenge=None):
+    """Of scans `scan-0` onwards. `skills` has, for each model, how far apart it sets the classes."""
+    rng, scans = np.random.default_rng(0), pd.Index([f"scan-{n}" for n in range(count)])
+    classes = pd.DataFrame({label: rng.integers(len(own), size=count) for label, own in names.items()}, scans)
+    models = {}
+    for model, skill in skills.items():
+        probabilities, calls = {}, {}
+        for label, own in names.items():
+            scores = softmax(skill * (skill * np.eye(len(own))[classes[label]] + rng.normal(size=(count, len(own)))), 1)
+            columns = column_names(label, own)
+            probabilities |= zip(columns, scores.T[-len(columns) :], strict=True)
+            calls[label] = scores.argmax(axis=1)
+        models[model] = HeldOut(pd.DataFrame(probabilities, scans), pd.DataFrame(calls, scans))
+    patients = pd.Series(np.arange(count) // 3, scans)
+    return evaluate_models(models, names, classes, patients, patients % 4, 0, challenge)

@@ -6,8 +6,8 @@ const naturally = new Intl.Collator("en", { numeric: true }).compare;
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0, roundingMode: "halfEven" }).format;
 
 const rows = cohort.rows.map(
-  ([scan, status, message, flags, patient, timepoint, order, href, thumbnail, timika, lungs, probabilities, heldOut]) => ({
-    scan, status, message, flags, patient, timepoint, order, href, thumbnail, timika, probabilities, heldOut,
+  ([scan, status, message, flags, patient, timepoint, order, href, thumbnail, timika, lungs, probabilities, heldOut, unusual]) => ({
+    scan, status, message, flags, patient, timepoint, order, href, thumbnail, timika, probabilities, heldOut, unusual,
     lungs: lungs && lungs.map((lung) => lung && { lost: Boolean(lung[0]), values: lung.slice(1) }),
   }),
 );

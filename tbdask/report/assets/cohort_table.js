@@ -8,7 +8,7 @@ const searchable = (text) => text.normalize().toLowerCase();
 
 function urgency(row) {
   if (row.status === "failed") return 0;
-  if (isFlagged(row)) return 1;
+  if (isFlagged(row) || row.unusual) return 1;
   return row.status === "done" ? 3 : 2;
 }
 
@@ -21,7 +21,9 @@ function finding(key, name) {
 function makeFilters() {
   const status = (key) => ({ key, name: key, kind: "status", holds: (row) => row.status === key });
   const flagged = { key: "flagged", name: "flagged", kind: "status", holds: isFlagged };
-  const rare = ["waiting", "missing"].map(status).filter(({ holds }) => rows.some(holds));
+  const unusual = { key: "unusual", name: "unlike training", kind: "status", holds: (row) => Boolean(row.unusual) };
+  const occurs = ({ holds }) => rows.some(holds);
+  const rare = ["waiting", "missing"].map(status).filter(occurs);
   const findings = [
     finding("involved", "1% or more involved"),
     finding("cavities", "with a cavity"),
@@ -29,7 +31,8 @@ function makeFilters() {
     finding("calcification", "with calcification"),
     { key: "lost", name: "with lost lung", kind: "finding", holds: hasLostLung },
   ];
-  return [status("done"), status("failed"), ...rare, flagged, ...(rows.some((row) => row.lungs) ? findings : [])];
+  const states = [status("done"), status("failed"), ...rare, flagged, ...[unusual].filter(occurs)];
+  return [...states, ...(rows.some((row) => row.lungs) ? findings : [])];
 }
 
 // A column has a `name`, a `cell` for each row, and a `key` to sort by: text, a number, or null for no value.
@@ -43,7 +46,8 @@ function thumbnailCell({ thumbnail, href }) {
 function nameCell(row) {
   const message = row.message ? html("p", { class: row.status === "failed" ? "failed" : "muted" }, row.message) : null;
   const flags = row.flags.length ? html("p", { class: "flag" }, row.flags.join("; ")) : null;
-  return html("td", { class: "text name" }, scanName(row), message, flags);
+  const unusual = row.unusual ? html("p", { class: "flag" }, `Unlike the training scans: ${row.unusual}`) : null;
+  return html("td", { class: "text name" }, scanName(row), message, flags, unusual);
 }
 
 function patientCell({ patient }) {
@@ -95,7 +99,8 @@ function columnGroups() {
   const labels = cohort.labels.map((label, place) =>
     readingColumn(label, label, (row) => probabilityReading(row, place), place ? "label" : "label first"),
   );
-  return labels.length ? [...measured, { name: "Predicted probability", style: "text", columns: labels }] : measured;
+  const name = cohort.isVote ? "Share of slices" : "Predicted probability";
+  return labels.length ? [...measured, { name, style: "text", columns: labels }] : measured;
 }
 
 const filters = makeFilters();
@@ -126,7 +131,7 @@ function applyFilters() {
   const words = searchable(byId("search").value).split(/\s+/).filter(Boolean);
   const chosen = [...view.chosen];
   const mentions = (row, word) =>
-    (row.words ??= searchable([row.scan, row.patient, row.timepoint, row.status, row.message, ...row.flags].join("\n")))
+    (row.words ??= searchable([row.scan, row.patient, row.timepoint, row.status, row.message, row.unusual, ...row.flags].join("\n")))
       .includes(word);
   view.matches = view.sorted.filter(
     (row) => chosen.every(({ holds }) => holds(row)) && words.every((word) => mentions(row, word)),
