@@ -1,6 +1,6 @@
 """The methods of a run, as a paragraph for a paper. It names only what the scored models used."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from tbdask.job import Job
 from tbdask.models.scores import ACQUISITION_BASELINE, BASELINES, CLINICAL_BASELINE, RESAMPLES, Evaluation
@@ -22,16 +22,16 @@ _FAMILIES = {
     "haralick": "Haralick's 13 co-occurrence features",
     "histogram": "a 32-bin intensity histogram",
 }
+_TEXTURES = {"graph": "lung-graph", "slices": "slice", "deep": "deep"}
 _EMBEDDINGS = {"centrality": "five centralities", "node2vec": "node2vec embeddings (five principal components)"}
 
 
 def methods_paragraph(study: Study, evaluation: Evaluation) -> str:
     models = [row.model for row in evaluation.models]
     learnt = [model for model in models if model not in BASELINES]
-    features = {feature for model in learnt for feature in study.job.learns_from(model)}
     parts = (
         _cohort(study),
-        _features(study, learnt, features),
+        _features(study, learnt),
         *(_model(model, study) for model in learnt),
         _baselines(models, study),
         _validation(study, evaluation),
@@ -41,44 +41,45 @@ def methods_paragraph(study: Study, evaluation: Evaluation) -> str:
 
 
 def _cohort(study: Study) -> Iterator[str]:
-    scans, patients = (
-        counted(study.scans, "chest CT scan", "chest CT scans"),
-        counted(study.patients, "patient", "patients"),
-    )
-    yield f"we analysed {scans} of {patients} with tbdask {study.version}"
+    scans = counted(study.scans, "chest CT scan", "chest CT scans")
+    yield f"we analysed {scans} of {counted(study.patients, 'patient', 'patients')} with tbdask {study.version}"
     sources = {source.partition(" ")[0] for source in study.mask_sources}
     if masks := [words for source, words in _MASKS.items() if source in sources]:
         yield f"lung masks were {listed(masks, 'or')}"
 
 
-def _features(study: Study, models: Sequence[str], features: Collection[str]) -> Iterator[str]:
+def _features(study: Study, models: Sequence[str]) -> Iterator[str]:
     job = study.job
+    features = {feature for model in models for feature in job.learns_from(model)}
     if "findings" in features:
+        completed = "given" in study.mask_sources and not job.trust_masks
         yield (
             "fixed rules measured consolidation, ground glass, nodules, cavities, calcification, effusion and lung "
-            "volume on each side"
-            + (", after adding diseased lung that a supplied mask left out" if _completes_masks(study) else "")
+            f"volume on each side{', after adding any diseased lung that a supplied mask left out' * completed}"
         )
-    if job.common_slice_mm and any(feature != "findings" for feature in features):
+    if job.common_slice_mm and features != {"findings"}:
         yield f"for texture, scans with thinner slices were first blurred to a thickness of {job.common_slice_mm:g} mm"
     if "graph" in features:
-        yield (
-            f"scans were resampled to 1 mm, and the lungs were divided into supervoxels (SLIC, {job.graph.supervoxel_mm} "
-            "mm apart), each described by the mean and standard deviation of 3D Riesz-wavelet and Fourier HOG features"
-        )
-        yield "neighbouring supervoxels were joined in four graphs, weighted by the correlation distance of these vectors"
-        if {"svm", "default"} & set(models):
-            yield "the graphs' mean weights and the percentiles of five centralities formed a descriptor of 204 values"
+        yield from _graph(job, described=any("graph" in job.learns_from(each) for each in {*models} - {"graph-cnn"}))
     if "slices" in features:
-        families = [words for family, words in _FAMILIES.items() if "default" in models or family in job.fused]
+        takes_all = "default" in models and "slices" in job.learns_from("default")
+        families = [words for family, words in _FAMILIES.items() if takes_all or family in job.fused]
         yield f"from {_VIEWS[job.slices.view]} we computed {listed(families)}"
+        if takes_all:
+            yield "each lung was also described by its mean, maximum and standard-deviation projections along each axis"
     if "deep" in features:
-        weights = ", with supplied weights" if job.deep.weights else ""
-        yield f"deep features of {_VIEWS[job.slices.view]} came from a pretrained network ({job.deep.backbone}{weights})"
+        network = job.deep.backbone + (", with supplied weights" if job.deep.weights else "")
+        yield f"deep features of {_VIEWS[job.slices.view]} came from a pretrained network ({network})"
 
 
-def _completes_masks(study: Study) -> bool:
-    return "given" in study.mask_sources and not study.job.trust_masks
+def _graph(job: Job, described: bool) -> Iterator[str]:
+    yield (
+        f"scans were resampled to 1 mm, and the lungs divided into supervoxels (SLIC, {job.graph.supervoxel_mm} mm "
+        "apart), each described by the mean and standard deviation of 3D Riesz-wavelet and Fourier HOG features"
+    )
+    yield "neighbouring supervoxels were joined in four graphs, weighted by the correlation distances of these vectors"
+    if described:
+        yield "the graphs' mean weights and the percentiles of five centralities formed a descriptor of 204 values"
 
 
 def _model(model: str, study: Study) -> Iterator[str]:
@@ -97,9 +98,17 @@ def _model(model: str, study: Study) -> Iterator[str]:
 
 
 def _default(study: Study) -> Iterator[str]:
-    clinical = f", and of the clinical variables ({listed(study.clinical)})" if study.clinical else ""
-    yield f"the default model stacked regularised linear models of each family of features{clinical}"
-    yield "any two labels that differed only in their side were learnt together, with a sample per lung"
+    features = study.job.learns_from("default")
+    inputs = ["the measurements"] if "findings" in features else []
+    if study.clinical:
+        inputs.append(f"the clinical variables ({listed(study.clinical)})")
+    if textures := [words for feature, words in _TEXTURES.items() if feature in features]:
+        inputs.append(f"held-out ridge-regression scores of the {listed(textures)} features")
+    yield f"tbdask's default model stacked regularised logistic regressions on {listed(inputs)}"
+    yield (
+        "where there were several labels, it could also draw on its held-out predictions of the others, and two that "
+        "differed only in their side were learnt together, with a sample per lung"
+    )
 
 
 def _graph_cnn(job: Job) -> Iterator[str]:
@@ -121,13 +130,11 @@ def _voting(job: Job) -> Iterator[str]:
     names = {"lbp": "local binary patterns", "haralick": "Haralick features", "histogram": "histogram"}
     fused = listed([names.get(family, "deep features") for family in job.fused])
     weights = "" if len(set(settings.weights)) == 1 else f" (weights {listed([f'{w:g}' for w in settings.weights])})"
-    threshold = (
-        "" if settings.threshold == 0.5 else f", with a slice threshold of {settings.threshold:g} for two classes"
-    )
+    threshold = "" if settings.threshold == 0.5 else f", at a threshold of {settings.threshold:g} for two classes"
     yield (
-        f"in the voting model, a decision tree, logistic regression and Gaussian naive Bayes, each tuned by grid search, "
-        f"classified each slice from its {fused} by {settings.vote} vote{weights}{threshold}; a scan's score was the "
-        "share of its slices given to a class, which is not a probability"
+        "in the voting model, a decision tree, logistic regression and Gaussian naive Bayes, each tuned by grid "
+        f"search, classified each slice from its {fused} by {settings.vote} vote{weights}{threshold}; a scan's score "
+        "was the share of its slices given to a class, which is not a probability"
     )
     if "deep" in job.fused:
         trunk = "fine-tuned with it" if job.deep.fine_tune else "frozen"
@@ -153,13 +160,12 @@ def _baselines(models: Sequence[str], study: Study) -> Iterator[str]:
 
 def _validation(study: Study, evaluation: Evaluation) -> Iterator[str]:
     if study.scheme == "external":
-        trained = "the model was" if len(evaluation.models) == 1 else "the models were"
-        yield f"{trained} trained in an earlier run, and applied to these scans without refitting"
+        yield "the model had been trained in an earlier run, and was applied to these scans without refitting"
         if study.left_out:
-            yield f"we left out {counted(study.left_out, 'further scan that was', 'further scans that were')} used in training"
+            yield f"we left out {counted(study.left_out, 'further scan', 'further scans')} that it had been trained on"
         return
     if study.scheme == "site":
-        scheme = f"leave-one-site-out cross-validation over {counted(len(study.sites), 'site', 'sites')} ({listed(study.sites)})"
+        scheme = f"leave-one-site-out cross-validation over {len(study.sites)} sites ({listed(study.sites)})"
     else:
         scheme = f"stratified {max(row.folds or 0 for row in evaluation.metrics)}-fold cross-validation"
     yield f"performance was estimated by {scheme}, with each patient's scans kept in one fold"
@@ -179,6 +185,6 @@ def _statistics(evaluation: Evaluation, seed: int) -> Iterator[str]:
             "with more than two classes, the AUC is the mean of each class against the rest, and scans were given the "
             "class with the highest score"
         )
-    yield f"95% confidence intervals are percentiles of {RESAMPLES:,} bootstrap resamples of patients (seed {seed}), without refitting"
+    yield f"we took 95% percentile intervals from {RESAMPLES:,} bootstrap resamples of patients (seed {seed})"
     if evaluation.differences:
-        yield "differences in AUC between models were paired on the same resamples, with no correction for multiple comparisons"
+        yield "differences in AUC were paired on the same resamples, with no correction for multiple comparisons"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from tbdask.models.scores import ACQUISITION_BASELINE, BASELINES, Curves, Evaluation, LabelScores, Mistake
-from tbdask.report.amounts import listed
+from tbdask.report.amounts import counted, listed, sentence
 
 _TELLING_AUC = 0.65  # of the acquisition baseline, if its interval also excludes chance
 _SITE_GAP = 0.05  # between the pooled AUC and that within sites
@@ -83,14 +83,12 @@ def _scanner_cautions(evaluation: Evaluation) -> Iterator[str]:
         for row in evaluation.differences
         if row.other == ACQUISITION_BASELINE and (row.auc_difference_low or 0) > 0
     }
-    unbeaten = [row.label for row in telling if row.label not in beaten]
+    found = listed([f"{row.label} (AUC {row.auc:.2f})" for row in telling])
+    unbeaten = listed([row.label for row in telling if row.label not in beaten], "or")
     yield (
-        f"Slice thickness, kernel and vendor alone predict {listed([f'{row.label} (AUC {row.auc:.2f})' for row in telling])}. "
+        f"Slice thickness, kernel and vendor alone predict {found}. "
         "A model can score well there by recognising the scanner and not the disease."
-    ) + (
-        f" The model {evaluation.models[0].model} does not clearly do better on {listed(unbeaten, 'or')}."
-        if unbeaten
-        else ""
+        + (f" The main model does not clearly do better on {unbeaten}." if unbeaten else "")
     )
 
 
@@ -160,11 +158,10 @@ def _details(
 
 
 def _counts(row: LabelScores) -> str:
+    scans, patients = counted(row.scans, "scan", "scans"), counted(row.patients, "patient", "patients")
     positives = "" if row.positives is None else f", {row.positives:,} positive"
-    return (
-        f"{row.scans:,} scan{'s' * (row.scans != 1)} of {row.patients:,} patient{'s' * (row.patients != 1)}{positives}. "
-        f"Always calling the commonest class has an accuracy of {row.majority_accuracy:.2f}."
-    )
+    guessing = f"Always calling the commonest class has an accuracy of {row.majority_accuracy:.2f}."
+    return f"{sentence(f'{scans} of {patients}{positives}')} {guessing}"
 
 
 def _by_column(curves: Iterable[Curves]) -> dict[str, list[Curves]]:

@@ -139,7 +139,7 @@ def test_intervals_cover_the_truth_when_a_patient_has_several_scans():
                 gain.auc_difference_low < auc - other_auc < gain.auc_difference_high,
             ]
         )
-    assert np.mean(covered, axis=0).min() > 0.85  # resampling scans covers about 0.76
+    assert np.mean(covered, axis=0).min() > 0.85
 
 
 def test_a_paired_interval_matches_the_formula_of_delong():

@@ -132,6 +132,35 @@ def test_the_longest_report_prints_on_two_pages_and_keeps_its_pictures(show, lon
     assert "Listed: 10 of 300" in page.inner_text("#lesions")
 
 
+@pytest.mark.parametrize(("labels", "printed"), [(7, 21), (40, 0)])
+def test_reasons_are_printed_while_two_pages_hold_them(show, pictures, labels, printed):
+    names = [f"{'Wide Words ' * 25}{n}" for n in range(labels)]
+    reasons = dict.fromkeys(names, [(names[0], -12.3)] * 3)
+    prediction = Prediction(dict.fromkeys(names, 0.5), True, reasons, names[0])
+    page = show(scan_page(FACTS, worst_measurements(), pictures, graph=graph(), prediction=prediction))
+    first, second = printed_pictures(page, "Letter")
+    assert first > second == 0
+    page.emulate_media(media="print")
+    assert page.locator(".reasons p:visible").count() == printed
+    assert page.locator("#predictions tr:visible").count() == min(labels, 12)
+
+
+def test_reasons_stand_beside_their_prediction_and_an_unusual_scan_is_marked(show, pictures):
+    text = " ".join(HOSTILE)
+    reasons = {"TB": [("cavities 2", 1.26), (text, -0.5)], "Type": [("age 30", 0.3)], "Gone": [("age 30", 1)]}
+    prediction = Prediction({"TB": 0.9, "Type=a": 0.2, "Type=b": 0.7, "Type=c": 0.1}, False, reasons, text)
+    page = show(scan_page(FACTS, MEASUREMENTS, pictures, prediction=prediction))
+    shown = {row[0]: [" ".join(cell.split()) for cell in row[3:]] for row in cells(page, "#predictions tr")}
+    assert shown == {"TB": [f"+1.3 cavities 2 −0.5 {text}"], "Type=a": [], "Type=b": ["+0.3 age 30"], "Type=c": []}
+    assert page.inner_text("#unusual").endswith(f"unreliable: {text}.")
+
+
+def test_votes_are_not_called_probabilities(show, pictures):
+    page = show(scan_page(FACTS, MEASUREMENTS, pictures, prediction=Prediction({"TB": 0.9}, is_vote=True)))
+    assert page.text_content("#predictions h2") == "Scores of the voting model"
+    assert page.locator("#unusual, .reasons").count() == 0
+
+
 def test_a_usual_report_prints_on_two_pages_without_its_controls(report):
     first, second = printed_pictures(report, "Letter")
     assert first > second == 0
