@@ -39,6 +39,7 @@ class Settings(TypedDict, total=False):
     graph: Mapping[str, object]
     slices: Mapping[str, object]
     deep: Mapping[str, object]
+    default_model: Mapping[str, object]
     graph_cnn: Mapping[str, object]
     voting: Mapping[str, object]
 

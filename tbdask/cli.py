@@ -25,9 +25,11 @@ Scans = Annotated[str, Argument(metavar="SCANS", help="A folder of scans, one sc
 Masks = Annotated[
     str | None, Option(metavar="PATH", help="Lung masks, matched by name. Scans without one are segmented.")
 ]
-LabelTable = Annotated[str | None, Option(metavar="PATH", help="A CSV or Excel table to train and evaluate on.")]
+LabelTable = Annotated[
+    str | None, Option(metavar="PATH", help="A CSV or Excel table to train on; with --model, to validate on.")
+]
 Targets = Annotated[str | None, Option(metavar="LIST", help="The table's columns to predict.")]
-Clinical = Annotated[str | None, Option(metavar="LIST", help="The table's clinical columns. No model uses them.")]
+Clinical = Annotated[str | None, Option(metavar="LIST", help="The table's clinical columns, for the default model.")]
 Group = Annotated[str | None, Option(metavar="COLUMN", help="The table's column of patients.")]
 JobFile = Annotated[str | None, Option(metavar="PATH", help="Settings as TOML. Flags override them.")]
 Orientation = Annotated[str | None, Option(help="Axes, such as LPS, of scans whose headers give none.")]
@@ -76,6 +78,9 @@ def run(
     targets: Targets = None,
     clinical: Clinical = None,
     group: Group = None,
+    site: Annotated[
+        str | None, Option(metavar="COLUMN", help="The table's column of sites. Each is held out in turn.")
+    ] = None,
     label_sides: Annotated[
         str | None, Option(metavar="HOW", help="as-given, or swapped if the table's left is the patient's right.")
     ] = None,
@@ -86,8 +91,11 @@ def run(
     features: Annotated[
         str | None, Option(metavar="LIST", help="Any of graph, slices, findings and deep. Default: all but deep.")
     ] = None,
+    common_slice_mm: Annotated[
+        float | None, Option(metavar="MM", help="Blur thinner scans to this slice thickness before taking texture.")
+    ] = None,
     models: Annotated[
-        str | None, Option(metavar="LIST", help="Any of svm, graph-cnn and voting. The first predicts. Default: svm.")
+        str | None, Option(metavar="LIST", help="Any of default, svm, graph-cnn and voting. The first one predicts.")
     ] = None,
     orientation: Orientation = None,
     workers: Workers = None,
@@ -110,9 +118,11 @@ def run(
         targets=targets,
         clinical=clinical,
         group=group,
+        site=site,
         label_sides=label_sides,
         model=model,
         features=features,
+        common_slice_mm=common_slice_mm,
         models=models,
         orientation=orientation,
         workers=workers,

@@ -8,12 +8,20 @@ from pydantic_core import ErrorDetails
 
 from tbdask.errors import UsageError
 from tbdask.job.files import read_job
-from tbdask.job.sections import DeepSettings, Family, GraphCnnSettings, GraphSettings, SliceSettings, VotingSettings
+from tbdask.job.sections import (
+    DeepSettings,
+    DefaultModelSettings,
+    Family,
+    Feature,
+    GraphCnnSettings,
+    GraphSettings,
+    SliceSettings,
+    VotingSettings,
+)
 from tbdask.job.values import AnyCase, Anywhere, Listed, OnDisk
 from tbdask.locations import Location
 
-Feature = Literal["graph", "slices", "findings", "deep"]
-ModelName = Literal["svm", "graph-cnn", "voting"]
+ModelName = Literal["default", "svm", "graph-cnn", "voting"]
 
 _FEATURE_SETTINGS = {
     "graph": ("common_slice_mm", "graph"),
@@ -41,7 +49,7 @@ class Job(BaseModel, frozen=True, extra="forbid"):
     orientation: str | None = None
     common_slice_mm: float | None = Field(default=None, ge=1, le=10)
     features: Annotated[tuple[Annotated[Feature, AnyCase], ...], *Listed] = ("graph", "slices", "findings")
-    models: Annotated[tuple[Annotated[ModelName, AnyCase], ...], *Listed] = ("svm",)
+    models: Annotated[tuple[Annotated[ModelName, AnyCase], ...], *Listed] = ("default",)
     folds: int = Field(default=5, ge=2, le=100)
     seed: int = Field(default=0, ge=0, lt=2**32)
     workers: int | None = Field(default=None, ge=1)
@@ -50,6 +58,7 @@ class Job(BaseModel, frozen=True, extra="forbid"):
     graph: GraphSettings = GraphSettings()
     slices: SliceSettings = SliceSettings()
     deep: DeepSettings = DeepSettings()
+    default_model: DefaultModelSettings = DefaultModelSettings()
     graph_cnn: GraphCnnSettings = GraphCnnSettings()
     voting: VotingSettings = VotingSettings()
 
@@ -80,6 +89,10 @@ class Job(BaseModel, frozen=True, extra="forbid"):
         return self.voting.fuse or tuple(family for family in get_args(Family) if _feature_of(family) in self.features)
 
     def learns_from(self, model: str) -> tuple[str, ...]:
+        if model == "default":
+            unfit = ["deep"] if self.deep.fine_tune else []  # the table then holds pictures
+            chosen = self.default_model.features or self.features
+            return tuple(name for name in get_args(Feature) if name in chosen and name not in unfit) or ("findings",)
         if model == "voting":
             return tuple(dict.fromkeys(map(_feature_of, self.fused))) or ("slices",)
         return ("graph",) if model == "svm" else ("graph", "embeddings")
@@ -88,8 +101,11 @@ class Job(BaseModel, frozen=True, extra="forbid"):
         """The sections that shape a model and its features, with nothing left to be filled in or found on a disk."""
         names = {name for feature in self.learns_from(model) for name in _FEATURE_SETTINGS[feature]}
         sections = self.model_dump(mode="json", include=names, exclude={"deep": {"weights"}})
-        voting = self.voting.model_dump(mode="json") | {"fuse": list(self.fused)}
-        return sections | ({"voting": voting} if model == "voting" else {})
+        if model == "default":
+            sections["default_model"] = {"features": list(self.learns_from(model))}
+        if model == "voting":
+            sections["voting"] = self.voting.model_dump(mode="json") | {"fuse": list(self.fused)}
+        return sections
 
     def under(self, settings: Mapping[str, Any]) -> "Job":
         """With these settings in place of its own. A section's other settings stay."""
@@ -104,8 +120,8 @@ class Job(BaseModel, frozen=True, extra="forbid"):
         return self.under({name: earlier[name] for name in (every - busy - self.model_fields_set) & earlier.keys()})
 
     def _check_together(self) -> None:
-        if self.labels and self.model:
-            raise UsageError("Give --labels to train a model or --model to use one, not both.")
+        if self.model and (self.clinical or self.site):
+            raise UsageError("--clinical and --site are for training, and --model trains nothing. Leave them out.")
         if not self.labels and (self.targets or self.clinical or self.group or self.site or self.label_sides):
             raise UsageError(
                 "--targets, --clinical, --group, --site and --label-sides describe a label table. Give --labels too."
@@ -114,7 +130,7 @@ class Job(BaseModel, frozen=True, extra="forbid"):
             raise UsageError("--lungmask-weights would not be used. Give --segmenter lungmask too, or leave it out.")
         if self.tls and not self.scheduler:
             raise UsageError("--tls would not be used. Give --scheduler too, or leave it out.")
-        for model in self.models if self.labels else ():
+        for model in self.models if self.labels and not self.model else ():
             self.require_features(model)
 
     def lacking_features(self, model: str) -> list[str]:

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BaseModel, Field, PlainValidator, TypeAdapt
 
 from tbdask.job.values import AnyCase, Listed, OnDisk, lowered
 
+Feature = Literal["graph", "slices", "findings", "deep"]
 Family = Literal["lbp", "haralick", "histogram", "deep"]
 Channels = Literal["all", "auto"] | tuple[int, ...]
 
@@ -24,8 +25,8 @@ def _channels(value: object) -> object:
         raise ValueError("it should be 'all', 'auto', or a list of numbers from 1 to 10") from None
 
 
-def _in_order(families: tuple[Family, ...]) -> tuple[Family, ...]:
-    return tuple(family for family in get_args(Family) if family in families)
+def _in_order_of(choices: object) -> AfterValidator:
+    return AfterValidator(lambda chosen: tuple(choice for choice in get_args(choices) if choice in chosen))
 
 
 def _not_all_zero(weights: tuple[float, ...]) -> tuple[float, ...]:
@@ -57,6 +58,10 @@ class DeepSettings(Section, frozen=True):
     epochs: int = Field(default=50, ge=1, le=1000)
 
 
+class DefaultModelSettings(Section, frozen=True):
+    features: Annotated[tuple[Annotated[Feature, AnyCase], ...], *Listed, _in_order_of(Feature)] | None = None
+
+
 class GraphCnnSettings(Section, frozen=True):
     embedding: Annotated[Literal["centrality", "node2vec"], AnyCase] = "centrality"
     channels: Annotated[Channels, PlainValidator(_channels)] = "all"
@@ -64,7 +69,7 @@ class GraphCnnSettings(Section, frozen=True):
 
 
 class VotingSettings(Section, frozen=True):
-    fuse: Annotated[tuple[Annotated[Family, AnyCase], ...], *Listed, AfterValidator(_in_order)] | None = None
+    fuse: Annotated[tuple[Annotated[Family, AnyCase], ...], *Listed, _in_order_of(Family)] | None = None
     vote: Annotated[Literal["soft", "hard"], AnyCase] = "soft"
     weights: Annotated[tuple[_Weight, ...], Field(min_length=3, max_length=3), AfterValidator(_not_all_zero)] = 1, 1, 1
     threshold: float = Field(default=0.5, gt=0, lt=1)

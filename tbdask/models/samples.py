@@ -7,21 +7,30 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tbdask.arrays import Floats, Reals
+from tbdask.models.learner import Frames
 from tbdask.texture.slices import FAMILIES
 
 Slices = dict[str, NDArray[Any]]  # by family, [slice, value]
 
 
-def descriptors_by_scan(rows: pd.DataFrame) -> dict[str, Reals]:
-    return dict(zip(rows["scan"], rows.drop(columns="scan").to_numpy(np.float64), strict=True))
+def descriptors_by_scan(frames: Frames) -> dict[str, Reals]:
+    rows = frames["descriptors"].set_index("scan")
+    return dict(zip(rows.index, rows.to_numpy(np.float64), strict=True))
 
 
-def nodes_by_scan(rows: pd.DataFrame) -> dict[str, Floats]:
-    return {scan: own.drop(columns=["scan", "node"]).to_numpy(np.float32) for scan, own in rows.groupby("scan")}
+def nodes_by_scan(frames: Frames) -> dict[str, Floats]:
+    rows = frames["embeddings"].drop(columns="node").set_index("scan")
+    return {scan: own.to_numpy(np.float32) for scan, own in rows.groupby("scan")}
 
 
-def slices_by_scan(rows: pd.DataFrame) -> dict[str, Slices]:
-    return {scan: _slices(own) for scan, own in rows.groupby("scan")}
+def slices_by_scan(frames: Frames) -> dict[str, Slices]:
+    """Both tables have rows for the same slices, in order."""
+    scans: dict[str, Slices] = {}
+    for table, rows in frames.items():
+        for scan, own in rows.groupby("scan"):
+            families = {"deep": np.stack(own["deep"].to_numpy())} if table == "deep" else _handcrafted(own)
+            scans.setdefault(scan, {}).update(families)
+    return scans
 
 
 def slice_count(slices: Slices) -> int:
@@ -34,16 +43,13 @@ def spaced(slices: Slices, most: int) -> Slices:
     return {family: values[(2 * np.arange(kept) + 1) * count // (2 * kept)] for family, values in slices.items()}
 
 
-def _slices(rows: pd.DataFrame) -> Slices:
+def _handcrafted(rows: pd.DataFrame) -> Slices:
     """Lungs that were described apart stand side by side, so that a label can depend on one. An absent one is zeros."""
-    numbers, first_rows, slice_of_row = np.unique(rows["slice"], return_index=True, return_inverse=True)
-    slices: Slices = {}
-    if "side" in rows:
-        lungs, lung_of_row = 1 if rows["side"].iloc[0] == "both" else 2, (rows["side"] == "left").to_numpy(np.intp)
-        for family, names in FAMILIES.items():
-            values = np.zeros((len(numbers), lungs, len(names)), np.float32)
-            values[slice_of_row, lung_of_row] = rows[list(names)]
-            slices[family] = values.reshape(len(numbers), -1)
-    if "deep" in rows:
-        slices["deep"] = np.stack(rows["deep"].to_numpy()[first_rows])
-    return slices
+    slices, slice_of_row = np.unique(rows["slice"], return_inverse=True)
+    lungs, lung_of_row = 1 if rows["side"].iloc[0] == "both" else 2, (rows["side"] == "left").to_numpy(np.intp)
+    families = {}
+    for family, names in FAMILIES.items():
+        values = np.zeros((len(slices), lungs, len(names)), np.float32)
+        values[slice_of_row, lung_of_row] = rows[list(names)]
+        families[family] = values.reshape(len(slices), -1)
+    return families

@@ -37,16 +37,21 @@ class Splits:
     folds: pd.Series
 
     @classmethod
-    def of(cls, targets: pd.DataFrame, patients: pd.Series, folds: int, seed: int) -> Self:
-        """`targets` has a categorical column per label. Labels with too few patients in a class are left unsplit."""
-        names = {label: tuple(column.cat.categories) for label, column in targets.items()}
-        classes = pd.DataFrame({label: column.cat.codes for label, column in targets.items()}, dtype=np.intp)
+    def of(
+        cls, targets: pd.DataFrame, patients: pd.Series, folds: int, seed: int, sites: pd.Series | None = None
+    ) -> Self:
+        """`targets` has a categorical column per label. With `sites`, each of them is a fold."""
+        names = {label: tuple(map(str, column.cat.categories)) for label, column in targets.items()}
+        classes = class_numbers(targets)
         unsplit = cls(names, classes, patients, pd.Series(FINAL, targets.index))
         ample = [label for label in names if len(counts := unsplit._patients_per_class(label)) > 1 and min(counts) > 2]
         if not ample:
             return unsplit
         lesson = unsplit.lesson(ample)
-        assigned = assign_shared_folds(lesson.classes, lesson.patients, folds, seed)
+        if sites is None:
+            assigned = assign_shared_folds(lesson.classes, lesson.patients, folds, seed)
+        else:  # Copies of an image can tie a patient to two sites.
+            assigned = sites[lesson.scans].groupby(lesson.patients).transform("min").factorize(sort=True)[0]
         fold_of = dict(zip(lesson.patients, assigned, strict=True))
         return replace(unsplit, folds=patients.map(fold_of).fillna(FINAL).astype(np.intp))
 
@@ -96,3 +101,8 @@ class Splits:
     def _patients_per_class(self, label: str, without: int = FINAL) -> list[int]:
         lesson = self.lesson([label], without)
         return [len(set(lesson.patients[lesson.classes[:, 0] == k])) for k in range(len(self.names[label]))]
+
+
+def class_numbers(targets: pd.DataFrame) -> pd.DataFrame:
+    """From categorical columns. −1 is a missing label."""
+    return pd.DataFrame({label: column.cat.codes for label, column in targets.items()}, dtype=np.intp)

@@ -3,7 +3,7 @@
 Two classes make one machine, for the second. More make a machine per class, against the rest.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from tbdask.arrays import Floats, Indices, Mask, Reals
+from tbdask.arrays import Floats, Indices, Reals
 from tbdask.models.calibration import fit_sigmoid
 from tbdask.models.folds import assign_folds
 from tbdask.models.metrics import auc
@@ -106,6 +106,11 @@ class TunedSVM(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         likeliest = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 
+    def unusual(self, X: ArrayLike) -> list[str]:
+        """A phrase for each row so far from the training data that an RBF kernel tells such rows apart no more."""
+        distances = np.sqrt(np.mean(self.selection_.apply(np.asarray(X)) ** 2, axis=1))
+        return ["its lung graph" if distance > _OUTLIER_DEVIATIONS else "" for distance in distances]
+
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """All that prediction needs."""
         return {"classes": self.classes_, **self.selection_._asdict(), **self.machines_._asdict()}
@@ -117,12 +122,6 @@ class TunedSVM(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         svm.selection_ = Selection._make(arrays[name] for name in Selection._fields)
         svm.machines_ = Machines._make(arrays[name] for name in Machines._fields)
         return svm
-
-
-def outliers(svms: Sequence[TunedSVM], features: Reals) -> Mask:
-    """The rows so far from the training data that an RBF kernel tells them apart no more."""
-    scores = np.hstack([svm.selection_.apply(features) for svm in svms])
-    return np.asarray(np.sqrt(np.mean(scores**2, axis=1)) > _OUTLIER_DEVIATIONS)
 
 
 class _Path(NamedTuple):

@@ -19,6 +19,7 @@ from tbdask.pipeline.estimate import estimate
 from tbdask.pipeline.inspection import Inspection, inspect_scans
 from tbdask.pipeline.plan import read_cohort_labels
 from tbdask.pipeline.roster import draw_up
+from tbdask.store.model import load_model
 from tbdask.store.records import Roster
 
 if TYPE_CHECKING:
@@ -88,7 +89,7 @@ def _people(
 ) -> "tuple[Labels | None, Roster, list[str]]":
     labels, nobody = None, Roster(members={})
     try:
-        labels = read_cohort_labels(job, cohort)
+        labels = read_cohort_labels(job, cohort, load_model(job.model) if job.model else None)
     except UsageError as fault:
         blocking.append(str(fault))
     try:

@@ -31,7 +31,7 @@ def compare_feature_sets(
 def plot_channels(classifiers: Sequence[Classifier]) -> ChannelPlots:
     return {
         label: (network.channels_, draw_class_means(names, network.class_means()))
-        for classes, network in classifiers
+        for classes, _, network in classifiers
         if isinstance(network, GraphCNN)
         for label, names in classes.items()
     }

@@ -6,6 +6,7 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from tbdask.anatomy.grid import SIDE_NAMES
 from tbdask.errors import is_outage
@@ -14,9 +15,19 @@ from tbdask.pipeline.failures import failure_of
 from tbdask.pipeline.flight import Steps, fly
 from tbdask.pipeline.progress import Reporter
 from tbdask.pipeline.tasks import Submitter, Tasks
-from tbdask.report import CohortRow, Evaluation, GraphView, Pictures, Prediction, ScanFacts, cohort_page, scan_page
+from tbdask.report import (
+    CohortRow,
+    GraphView,
+    ModelResults,
+    Pictures,
+    Prediction,
+    ScanFacts,
+    Study,
+    cohort_page,
+    scan_page,
+)
 from tbdask.store.folder import OutputFolder
-from tbdask.store.records import Failure, Member, key_of
+from tbdask.store.records import Failure, Member, Predictions, key_of
 from tbdask.store.scan import ScanStore
 from tbdask.store.stages import GIVEN, FindingsRecord, GraphRecord, PicturesRecord
 from tbdask.store.summary import Summary
@@ -65,10 +76,8 @@ class Pages:
         return list(compress(reports, each(Report.is_outdated, reports, at=self._folder.root)))
 
     def write_index(self, summaries: Sequence[Summary]) -> None:
-        evaluation = Evaluation()
-        if stored := self._stored:
-            evaluation = Evaluation(stored.metrics, stored.feature_sets, stored.channel_plots)
-        self._folder.write_index(cohort_page(each(self._row, summaries, at=self._folder.root), evaluation))
+        rows = each(self._row, summaries, at=self._folder.root)
+        self._folder.write_index(cohort_page(rows, _model_results(self._stored) if self._stored else None))
 
     def _row(self, summary: Summary) -> CohortRow:
         report = self.report(summary.scan)
@@ -88,9 +97,25 @@ class Pages:
         )
 
     def _predicted(self, scan: str) -> tuple[Mapping[str, str], Prediction] | None:
-        if not self._stored or scan not in self._rows:
+        if not (stored := self._stored) or scan not in self._rows:
             return None
-        return self._stored.made_from[scan], Prediction(self._rows[scan], out_of_fold=scan in self._stored.out_of_fold)
+        return stored.made_from[scan], Prediction(
+            self._rows[scan],
+            out_of_fold=scan in stored.out_of_fold,
+            reasons=stored.reasons.get(scan, {}),
+            unusual=stored.unusual.get(scan, ""),
+            is_vote=stored.model == "voting",
+        )
+
+
+def _model_results(stored: Predictions) -> ModelResults:
+    return ModelResults(
+        evaluation=stored.evaluation,
+        study=TypeAdapter(Study).validate_python(stored.study) if stored.study else None,
+        drivers=stored.drivers,
+        feature_sets=stored.feature_sets,
+        channel_plots=stored.channel_plots,
+    )
 
 
 def write_reports(reports: Sequence[Report], submitter: Callable[[], Submitter], reporter: Reporter) -> None:

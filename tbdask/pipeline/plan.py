@@ -24,6 +24,8 @@ from tbdask.store.records import DicomFolders, Roster
 
 # Importing the models takes a second, which a run for features alone is spared.
 if TYPE_CHECKING:
+    import pandas as pd
+
     from tbdask.inputs.labels import Labels
 
 _BACKBONE = "backbone_sha256"
@@ -41,6 +43,15 @@ class Plan:
     labels: "Labels | None"
     saved: SavedModel | None
     backbone: Backbone
+
+    def clinical(self) -> "pd.DataFrame":
+        """Without a table, the columns that a saved model takes are there, and empty."""
+        import pandas as pd
+
+        if self.labels:
+            return self.labels.clinical
+        columns = self.saved.provenance.clinical if self.saved else {}
+        return pd.DataFrame({name: pd.Series(dtype=float if numeric else str) for name, numeric in columns.items()})
 
     def settings(self) -> dict[str, JsonValue]:
         """For the record. The path of a private scan's mask may bear the patient's name."""
@@ -61,15 +72,15 @@ def make_plan(scans: Location, folder: OutputFolder, job: Job, reporter: Reporte
     if prune and cohort.unreadable:
         raise UsageError(f"--prune cannot tell which scans have gone while {cohort.unreadable} cannot be read.")
     reporter.say(*cohort.notes)
-    labels = read_cohort_labels(job, cohort)
+    job, saved = _load_model(job.model, job, folder) if job.model else (job, None)
+    labels = read_cohort_labels(job, cohort, saved)
     roster, notes = draw_up(cohort, scans, labels, earlier)
     reporter.say(*(labels.notes if labels else ()), *notes)
-    job, saved = _load_model(job.model, job, folder) if job.model else (job, None)
     job = job.keeping_idle_settings(folder.settings())
     lungmask = Lungmask.checked(job.lungmask_weights) if job.segmenter == "lungmask" else None
     if job.needs_graph_network:
         require_extra("The model graph-cnn", "torch")
-    backbone = _backbone(job, saved, folder)
+    backbone = _backbone(job, saved, folder, reporter)
     work = (Work(folder.scan(each.id), each, job, None if each.mask else lungmask, backbone) for each in cohort.scans)
     return Plan(
         job,
@@ -83,11 +94,12 @@ def make_plan(scans: Location, folder: OutputFolder, job: Job, reporter: Reporte
     )
 
 
-def _backbone(job: Job, saved: SavedModel | None, folder: OutputFolder) -> Backbone:
+def _backbone(job: Job, saved: SavedModel | None, folder: OutputFolder, reporter: Reporter) -> Backbone:
     """Without the deep feature, nothing is loaded: the last run's weights are taken to stand, and so its results."""
     deep = job.deep
     if "deep" not in job.features:
         return Backbone(deep.backbone, deep.weights, str(folder.settings().get(_BACKBONE, "")), deep.pixels, deep.cells)
+    reporter.say(f"Loading {deep.backbone}{'' if deep.weights else ', which is downloaded on first use'}.")
     backbone = Backbone.checked(deep.backbone, deep.weights, deep.pixels, deep.cells)
     if saved and saved.provenance.backbone_sha256 not in ("", backbone.sha256):
         raise UsageError(
@@ -106,10 +118,10 @@ def _find_cohort(scans: Location, job: Job, folder: OutputFolder, earlier: Roste
     )
 
 
-def read_cohort_labels(job: Job, cohort: Cohort) -> "Labels | None":
+def read_cohort_labels(job: Job, cohort: Cohort, saved: SavedModel | None) -> "Labels | None":
     if not (path := job.labels):
         return None
-    from tbdask.inputs.labels import read_labels
+    from tbdask.inputs.labels import Expected, read_labels
 
     ids = [scan.id for scan in cohort.scans]
     return read_labels(
@@ -118,6 +130,8 @@ def read_cohort_labels(job: Job, cohort: Cohort) -> "Labels | None":
         targets=job.targets,
         clinical=job.clinical,
         group=job.group,
+        site=job.site,
+        expected=Expected(saved.classes, saved.provenance.clinical) if saved else None,
         patients=cohort.patients,
         timepoints=cohort.timepoints,
         aliases=cohort.aliases,

@@ -27,7 +27,7 @@ from tbdask.pipeline.plan import Plan, make_plan
 from tbdask.pipeline.progress import Reporter
 from tbdask.pipeline.roster import enrol
 from tbdask.pipeline.standing import publish_if_current
-from tbdask.pipeline.status import tally
+from tbdask.pipeline.status import metric_lines, tally
 from tbdask.pipeline.tasks import Submitter
 from tbdask.pipeline.work import Work
 from tbdask.store.claim import Claim, claimed
@@ -155,14 +155,22 @@ def _lost_masks(folder: OutputFolder, scans: Sequence[Work]) -> Iterator[str]:
 
 def _predict(plan: Plan, submitter: Callable[[], Submitter], folder: OutputFolder, reporter: Reporter) -> None:
     from tbdask.pipeline.learning import Learning
-    from tbdask.pipeline.predictions import train_on
     from tbdask.pipeline.saved_model import predict_with
+    from tbdask.pipeline.settling import with_sides_settled
+    from tbdask.pipeline.study import train_on
 
-    learning = Learning(folder, plan.job, plan.backbone, submitter, reporter.say)
-    if plan.labels and learning.keys:
-        reporter.say(*train_on(plan.labels, learning))
-    if plan.saved and learning.keys:
-        reporter.say(*predict_with(plan.saved, learning))
+    labels, saved = plan.labels, plan.saved
+    learning = Learning(folder, plan.job, plan.backbone, plan.clinical(), submitter, reporter.say)
+    if not learning.keys:
+        return
+    if labels:
+        labels, notes = with_sides_settled(labels, learning)
+        reporter.say(*notes)
+    if saved:
+        reporter.say(*predict_with(saved, labels, learning))
+    elif labels:
+        reporter.say(*train_on(labels, learning))
+    reporter.say(*metric_lines(folder))
 
 
 def _write_views(folder: OutputFolder) -> list[Summary]:

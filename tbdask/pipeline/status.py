@@ -42,7 +42,11 @@ def tally(summaries: Iterable[Summary]) -> str:
 
 
 def metric_lines(folder: OutputFolder) -> Iterator[str]:
-    if (predictions := folder.predictions()) and predictions.metrics:
-        header, rows = predictions.metrics
-        yield "\nCross-validated, with 95% intervals:"
-        yield from (_SCORES.format_map(dict(zip(header, row, strict=True))) for row in rows)
+    if not (predictions := folder.predictions()):
+        return
+    if predictions.unusual:
+        yield f"These scans are unlike the training scans, so their scores mean little: {some(predictions.unusual)}."
+    if predictions.evaluation:
+        yield f"\n{'Cross-validated' if predictions.out_of_fold else 'Validated'}, with 95% intervals:"
+        for row in predictions.evaluation.metrics:
+            yield _SCORES.format_map(dict(row)) if row.auc_low is not None else f"{row.model}, {row.label}: no AUC"

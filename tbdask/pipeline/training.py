@@ -4,50 +4,46 @@ No task holds a whole table. Training gathers a sample of bounded size, and pred
 """
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import dask.config
-import dask.dataframe as dd
-import numpy as np
 import pandas as pd
-from dask.delayed import delayed
+from dask.delayed import Delayed, delayed
 from distributed import Client, Future, as_completed
 
-from tbdask.models.learner import Classifier, Learner, Samples, column_names
-from tbdask.models.metrics import Scores, evaluate
+from tbdask.models.learner import Classifier, Frames, Learner, Samples
 from tbdask.models.splits import FINAL, Splits
 
 T = TypeVar("T")
+Partition = Mapping[str, Delayed | pd.DataFrame]  # the same scans' rows, by table
 
 _SAY_EVERY_S = 30
 
 
 class Trained(NamedTuple):
-    """The final classifiers; and by scan, probabilities from classifiers that never saw its patient."""
+    """The final classifiers; and each scan as scored by classifiers that never saw its patient."""
 
     classifiers: list[Classifier]
-    predictions: pd.DataFrame
-    metrics: pd.DataFrame
+    scored: pd.DataFrame
 
 
 @dataclass(frozen=True)
 class Trainer:
-    """`rows` gives the named tables of some scans, whole scans to a partition. Each task first calls `vet`."""
+    """`partitions` gives the named tables of some scans. Each task first calls `vet`."""
 
     client: Client
-    rows: Callable[[Sequence[str], Sequence[str]], dd.DataFrame]
+    partitions: Callable[[Sequence[str], Sequence[str]], Sequence[Partition]]
     vet: Callable[[], None] = lambda: None
     say: Callable[[str], None] = lambda _: None
 
     def sample(self, learner: Learner, scans: Sequence[str]) -> Future[Samples]:
         """All that fits need of these scans."""
-        parts = self._map(partial(_sample, learner, len(scans)), learner, scans)
-        return self.submit(_gather_samples, parts)
+        return self.submit(_gather_samples, self._map(partial(_sample, learner, len(scans)), learner, scans))
 
-    def train(self, learner: Learner, samples: Future[Samples], splits: Splits, seed: int) -> Trained:
+    def train(self, learner: Learner, samples: Future[Samples], splits: Splits) -> Trained:
         labels = splits.feasible_labels()
         groups = [labels] if learner.joint else [[label] for label in labels]
         fits = {
@@ -55,32 +51,29 @@ class Trainer:
             for fold in splits.rounds
         }
         self._await([fit for own in fits.values() for fit in own])  # or partitions would be read early, and pile up
-        predictions = self._pooled(
-            part for fold, own in fits.items() for part in self._predict(learner, own, splits.held_out(fold))
-        )
-        metrics = [(label, *_score(splits, label, predictions, seed)) for label in labels]
-        header = ["label", *Scores._fields, "positives", "folds"]
-        return Trained(self.client.gather(fits[FINAL]), predictions, pd.DataFrame(metrics, columns=header))
+        parts = (part for fold, own in fits.items() for part in self._score(learner, own, splits.held_out(fold)))
+        scored = self._pooled(parts)
+        return Trained(self.client.gather(fits[FINAL]), scored)
 
-    def predict(self, learner: Learner, classifiers: Sequence[Classifier], scans: Sequence[str]) -> pd.DataFrame:
+    def score(self, learner: Learner, classifiers: Sequence[Classifier], scans: Sequence[str]) -> pd.DataFrame:
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "4GB"}):  # a head has 100 MB
             sent = self.submit(partial(tuple[Classifier, ...], classifiers))
-        return self._pooled(self._predict(learner, sent, scans))
+        return self._pooled(self._score(learner, sent, scans))
 
     def submit(self, function: Callable[..., T], *futures: object) -> Future[T]:
         """Other arguments belong in a partial, where Dask does not search them for futures."""
         future: Future[T] = self.client.submit(self._vetted(function), *futures, pure=False)
         return future
 
-    def _predict(self, learner: Learner, classifiers: object, scans: Sequence[str]) -> list[Future[Any]]:
-        return self._map(learner.predict, learner, scans, classifiers) if scans else []
+    def _score(self, learner: Learner, classifiers: object, scans: Sequence[str]) -> list[Future[Any]]:
+        return self._map(learner.score, learner, scans, classifiers) if scans else []
 
     def _map(
         self, function: Callable[..., object], learner: Learner, scans: Sequence[str], *futures: object
     ) -> list[Future[Any]]:
         """Each partition is the function's last argument."""
-        task, partitions = delayed(self._vetted(function)), self.rows(learner.tables, scans).to_delayed()
-        return list(self.client.compute([task(*futures, partition) for partition in partitions]))
+        task = delayed(self._vetted(function))
+        return list(self.client.compute([task(*futures, each) for each in self.partitions(learner.tables, scans)]))
 
     def _vetted(self, function: Callable[..., T]) -> Callable[..., T]:
         vet = self.vet
@@ -104,20 +97,10 @@ class Trainer:
         return pd.concat(self.client.gather(list(parts))).sort_index()
 
 
-def _sample(learner: Learner, cohort_size: int, rows: pd.DataFrame) -> Samples:
-    samples = learner.samples(rows)
+def _sample(learner: Learner, cohort_size: int, frames: Frames) -> Samples:
+    samples = learner.samples(frames)
     return {scan: learner.thin(each, cohort_size) for scan, each in samples.items()} if learner.thin else samples
 
 
 def _gather_samples(parts: Sequence[Samples]) -> Samples:
     return {scan: sample for part in parts for scan, sample in part.items()}
-
-
-def _score(splits: Splits, label: str, predictions: pd.DataFrame, seed: int) -> tuple[float | None, ...]:
-    known = splits.lesson([label])
-    classes = known.classes[:, 0]
-    probabilities = predictions.loc[known.scans, column_names(label, splits.names[label])].to_numpy()
-    if binary := probabilities.shape[1] == 1:
-        probabilities = np.hstack([1 - probabilities, probabilities])
-    scores = evaluate(classes, probabilities, known.patients, seed)
-    return *scores, int(classes.sum()) if binary else None, splits.folds[known.scans].nunique()

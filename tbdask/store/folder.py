@@ -14,6 +14,7 @@ from tbdask.store.files import read_json, write_csv, write_json
 from tbdask.store.measurements import measurements_table
 from tbdask.store.model import DESCRIPTION
 from tbdask.store.records import (
+    PREDICTION_TABLES,
     DicomFolders,
     Failure,
     Fingerprint,
@@ -157,7 +158,7 @@ class OutputFolder:
 
     def forget_predictions(self) -> None:
         """To be called before the model is replaced."""
-        for name in ("state/predictions.json", "predictions.csv", "metrics.csv", "feature_sets.csv"):
+        for name in ("state/predictions.json", *(f"{stem}.csv" for stem in PREDICTION_TABLES)):
             (self.root / name).unlink(missing_ok=True)
 
     def current_predictions(self) -> Predictions | None:
@@ -184,14 +185,8 @@ class OutputFolder:
         else:
             (self.root / "measurements.csv").unlink(missing_ok=True)
         if predictions := self.current_predictions():
-            tables = {
-                "predictions": predictions.table,
-                "metrics": predictions.metrics,
-                "feature_sets": predictions.feature_sets,
-            }
-            for name, table in tables.items():
-                if table:
-                    write_csv(self.root / f"{name}.csv", *table)
+            for stem, table in predictions.tables().items():
+                write_csv(self.root / f"{stem}.csv", *table)
 
     def write_index(self, page: str) -> None:
         put(self.index, page.encode())

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tbdask.anatomy.grid import LEFT, RIGHT, SIDE_NAMES
 from tbdask.findings.results import ZONES, Burden, Measurements, Zone
-from tbdask.store.records import Table
+from tbdask.models.scores import Table
 from tbdask.store.summary import Summary
 
 _FIRST = "lung_ml", "involved_pct", "cavity_count", "cavity_ml", "effusion_ml", "calcification_mm3"

@@ -26,12 +26,15 @@ class Provenance(BaseModel, frozen=True):
     method_versions: dict[str, int]
     backbone_sha256: str = ""
     sides_swapped: bool = False
+    clinical: dict[str, bool] = {}  # whether each column holds numbers
     mask_sources: list[str]
     image_hashes: list[str]
+    patient_hashes: list[str] = []
 
 
 class SavedClassifier(NamedTuple):
     classes: Mapping[str, tuple[str, ...]]  # by label
+    thresholds: Mapping[str, float]
     arrays: Mapping[str, NDArray[Any]]
 
 
@@ -40,6 +43,10 @@ class SavedModel(NamedTuple):
     classifiers: Sequence[SavedClassifier]
     provenance: Provenance
     sha256: str = ""  # of its description, which holds that of its arrays
+
+    @property
+    def classes(self) -> dict[str, tuple[str, ...]]:
+        return {label: names for classifier in self.classifiers for label, names in classifier.classes.items()}
 
 
 class _Header(BaseModel):
@@ -51,6 +58,7 @@ class _Header(BaseModel):
 
 class _Description(_Header):
     classifiers: list[dict[str, tuple[str, ...]]]  # each one's classes, by label
+    thresholds: dict[str, float]
     provenance: Provenance
     arrays_sha256: str = Field(pattern="^[0-9a-f]{64}$")
 
@@ -65,6 +73,7 @@ def save_model(folder: Location, model: SavedModel) -> None:
         format_version=FORMAT_VERSION,
         model=model.name,
         classifiers=[dict(classifier.classes) for classifier in model.classifiers],
+        thresholds={label: cut for classifier in model.classifiers for label, cut in classifier.thresholds.items()},
         provenance=model.provenance,
         arrays_sha256=hashlib.sha256(packed).hexdigest(),
     )
@@ -118,7 +127,11 @@ def _pack(classifiers: Sequence[SavedClassifier]) -> bytes:
 def _unpack(packed: bytes, description: _Description) -> list[SavedClassifier]:
     arrays = np.load(io.BytesIO(packed), allow_pickle=False)
     return [
-        SavedClassifier(classes, {key.partition(".")[2]: arrays[key] for key in arrays if key.startswith(f"{n}.")})
+        SavedClassifier(
+            classes,
+            description.thresholds,
+            {key.partition(".")[2]: arrays[key] for key in arrays if key.startswith(f"{n}.")},
+        )
         for n, classes in enumerate(description.classifiers)
     ]
 

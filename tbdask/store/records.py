@@ -9,8 +9,9 @@ from pydantic_core import to_json
 from tbdask.errors import ScanError
 from tbdask.inputs.dicom.stacks import Contents
 from tbdask.inputs.images import Source, sha256_of, stamp_of
+from tbdask.models.scores import Evaluation, Table
 
-Table = tuple[list[str], list[list[str | int | float | None]]]  # header and rows
+Weighed = dict[str, list[tuple[str, float]]]  # by label, phrases and their weights
 ChannelPlots = dict[str, tuple[tuple[int, ...], dict[str, list[str]]]]  # by label: channels in use, pictures by class
 
 
@@ -82,17 +83,30 @@ class DicomFolders(BaseModel, frozen=True):
     contents: dict[str, Contents] = {}
 
 
+PREDICTION_TABLES = "predictions", "metrics", "models", "differences", "feature_sets"
+
+
 class Predictions(BaseModel, frozen=True):
     key: str
+    model: str
     made_from: dict[str, dict[str, str]]  # by scan and stage, the keys of the features that its row came from
     table: Table
     labelled: frozenset[str] = frozenset()  # whether or not they have features
     out_of_fold: frozenset[str] = frozenset()  # the scans of patients who were trained on
     sides_swapped: bool = False  # against the label table
-    metrics: Table | None = None
+    reasons: dict[str, Weighed] = {}  # by scan
+    unusual: dict[str, str] = {}  # by scan: how it is unlike the training scans
+    drivers: Weighed = {}
+    evaluation: Evaluation | None = None
+    study: JsonValue = None  # the facts of the methods paragraph
     feature_sets: Table | None = None
     channel_plots: ChannelPlots = {}
     notes: tuple[str, ...] = ()
+
+    def tables(self) -> dict[str, Table]:
+        """By the stem of their files, which are among `PREDICTION_TABLES`."""
+        compared = {"feature_sets": self.feature_sets} if self.feature_sets else {}
+        return {"predictions": self.table} | (self.evaluation.tables() if self.evaluation else {}) | compared
 
     def by_scan(self) -> dict[str, dict[str, float | None]]:
         (_, *columns), rows = self.table

@@ -11,9 +11,8 @@ import xarray as xr
 from tbdask.errors import UsageError
 from tbdask.locations import Location
 from tbdask.store.folder import OutputFolder
-from tbdask.store.frames import lazy_table
+from tbdask.store.frames import lazy_table, partitioned
 from tbdask.store.measurements import measurements_table
-from tbdask.store.records import Table
 from tbdask.store.scan import ScanStore
 from tbdask.store.stages import CT, STAGES, FindingsRecord, GraphRecord, Stage, VolumesRecord
 from tbdask.store.summary import ScanRow
@@ -74,24 +73,33 @@ class Results:
         return self._table("slices")
 
     @property
+    def projections(self) -> dd.DataFrame:
+        return self._table("projections")
+
+    @property
     def deep(self) -> dd.DataFrame:
         return self._table("deep")
 
     @property
     def predictions(self) -> pd.DataFrame:
-        predictions = self._folder.current_predictions()
-        return self._frame(predictions.table if predictions else None, "predictions", "labels or a model")
+        return self._frame("predictions", "labels or a model")
 
     @property
     def metrics(self) -> pd.DataFrame:
-        predictions = self._folder.predictions()
-        return self._frame(predictions.metrics if predictions else None, "metrics", "labels")
+        """Scores by model and label. This table and the next three are as in the CSV files of their names."""
+        return self._frame("metrics", "labels")
+
+    @property
+    def models(self) -> pd.DataFrame:
+        return self._frame("models", "labels")
+
+    @property
+    def differences(self) -> pd.DataFrame:
+        return self._frame("differences", "labels")
 
     @property
     def feature_sets(self) -> pd.DataFrame:
-        """Mean F1 by feature set and classifier, as in feature_sets.csv."""
-        predictions = self._folder.predictions()
-        return self._frame(predictions.feature_sets if predictions else None, "feature sets", "labels and `voting`")
+        return self._frame("feature_sets", "labels and the model voting")
 
     def ct(self, scan: str) -> xr.DataArray:
         """HU at the scan's own resolution. The coordinates z, y and x are RAS millimetres."""
@@ -143,11 +151,12 @@ class Results:
 
     def _table(self, name: str) -> dd.DataFrame:
         keys = self._keys(next(stage for stage in STAGES if name in stage.tables), name)
-        return lazy_table(self._folder, [name], keys)
+        return lazy_table(self._folder, name, partitioned(list(keys), [name]), keys)
 
-    def _frame(self, table: Table | None, what: str, source: str) -> pd.DataFrame:
-        if table is None:
-            raise UsageError(f"{self.path} has no {what}. Run it with {source}.")
+    def _frame(self, stem: str, source: str) -> pd.DataFrame:
+        predictions = self._folder.current_predictions()
+        if not predictions or not (table := predictions.tables().get(stem)):
+            raise UsageError(f"{self.path} has no {stem}. Run it with {source}.")
         return pd.DataFrame(table[1], columns=table[0])
 
 

@@ -192,5 +192,10 @@ def feature_of(stage: Stage) -> str:
     return next(feature for feature, last in FEATURES.items() if stage in chain(last))
 
 
-def method_versions(features: Iterable[str] = FEATURES) -> dict[str, int]:
-    return {stage.name: stage.method_version for stage in stages_of(features)}
+def measuring_stages(features: Iterable[str]) -> list[Stage]:
+    """Those that a model's inputs depend on."""
+    return [stage for stage in stages_of(features) if stage is not PicturesRecord]
+
+
+def method_versions(stages: Iterable[Stage] = STAGES) -> dict[str, int]:
+    return {stage.name: stage.method_version for stage in stages}

@@ -9,8 +9,8 @@ from tests.pipeline.cohorts import write_cohort
 
 @pytest.fixture(scope="session")
 def run(client):
-    """For the graph alone, unless `features` says otherwise."""
-    return functools.partial(tbdask.run, client=client, quiet=True, features="graph")
+    """For the graph alone and the SVM, unless `features` and `models` say otherwise."""
+    return functools.partial(tbdask.run, client=client, quiet=True, features="graph", models="svm")
 
 
 @pytest.fixture(scope="session")

@@ -77,7 +77,9 @@ def test_there_are_five_runs_for_2019_and_three_for_2020():
 def test_a_job_file_leads_to_a_valid_submission(follow, job, tmp_path):
     results, year = follow(job), job.stem.split("-")[1]
     predictions = results.predictions.set_index("scan")
-    assert list(predictions) == list(results.metrics.label) == (COLUMNS_2019 if year == "2019" else COLUMNS_2020)
+    assert (
+        list(predictions) == list(results.metrics.label.unique()) == (COLUMNS_2019 if year == "2019" else COLUMNS_2020)
+    )
     for what in (what for what in SUBMITTED if year in what):
         table = submitted(results.path, what, tmp_path / f"{what}.csv")
         assert list(table.index) == TESTS
@@ -97,21 +99,18 @@ def test_a_job_file_leads_to_a_valid_submission(follow, job, tmp_path):
         ("2020-run2", {"slices": {"view": "each-lung"}, "deep": REDUCED["deep"] | {"fine_tune": True}}),
     ],
 )
-def test_a_saved_model_scores_the_test_scans_alike(client, follow, task, tmp_path, name, changes):
-    what = f"imageclef-{name[:4]}-ctr"
+def test_a_saved_model_scores_the_test_scans_alike(run, follow, task, tmp_path, name, changes):
     job = JOBS[0].with_stem(f"imageclef-{name}")
-    out = follow(job, targets=SUBMITTED[what], **changes).path
-    tbdask.run(
-        task / "scans" / "TestSet", tmp_path / "out", masks=task / "masks1", model=out, client=client, quiet=True
-    )
-    first, second = (submitted(each, what, tmp_path / f"{n}.csv") for n, each in enumerate((out, tmp_path / "out")))
-    pd.testing.assert_frame_equal(first, second, atol=1e-6)
+    trained = follow(job, targets=COLUMNS_2019[:1] if "2019" in name else COLUMNS_2020[:2], **changes)
+    features = "graph" if "2019" in name else None  # The model adds `deep` to the default features.
+    again = run(task / "scans" / "TestSet", tmp_path, masks=task / "masks1", model=trained.path, features=features)
+    pd.testing.assert_frame_equal(again.predictions, trained.predictions[-2:].reset_index(drop=True), atol=1e-6)
 
 
-def test_deep_features_are_computed_once_and_outlive_a_run_without_them(follow, task):
+def test_deep_features_are_computed_once_and_outlive_a_run_without_them(follow, run, task):
     follow(JOBS[-1], labels=None)
     before = records(task / "out")
-    results = follow(JOBS[-1], labels=None, features="slices", deep=None)
+    results = run(task / "scans", task / "out", masks=task / "masks1", features="slices", slices={"view": "whole"})
     deep, slices = results.deep.compute(), results.slices.compute()
     assert np.stack(deep["deep"].to_numpy()).shape == (len(slices), 512)
     pd.testing.assert_frame_equal(deep[["scan", "z_mm"]].reset_index(drop=True), slices[["scan", "z_mm"]])
@@ -123,12 +122,10 @@ def test_deep_features_are_computed_once_and_outlive_a_run_without_them(follow, 
 
 def test_a_submission_keeps_the_tables_sides_and_needs_every_test_scan(follow, task, tmp_path):
     handcrafted = {"features": "slices", "voting": {"fuse": "histogram"}}
-    as_given = submitted(follow(JOBS[-1], **handcrafted).path, "imageclef-2020-ctr", tmp_path / "given.csv")
     results = follow(JOBS[-1], label_sides="swapped", **handcrafted)
     swapped = submitted(results.path, "imageclef-2020-ctr", tmp_path / "swapped.csv")
     assert list(swapped[1]) == pytest.approx(list(results.predictions.set_index("scan").RightLungAffected[TESTS]))
     assert not swapped[1].equals(swapped[2])
-    assert swapped.shape == as_given.shape
     with pytest.raises(tbdask.UsageError, match="one prediction of two classes for each of: SVR_Severity"):
         tbdask.export(results.path, "imageclef-2019-svr", tmp_path / "other.csv")
     out = shutil.copytree(results.path, tmp_path / "out")

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import tbdask
-from tbdask.models.svm import TunedSVM, outliers
+from tbdask.models.svm import TunedSVM
 from tbdask.store.folder import OutputFolder
 from tbdask.store.model import load_model
 from tbdask.store.stages import FindingsRecord, GraphRecord
@@ -28,7 +28,7 @@ def predictions(out):
 
 
 def test_planted_lesions_are_learnt(trained):
-    (metrics,) = pd.read_csv(trained / "out" / "metrics.csv").itertuples()
+    metrics, _ = pd.read_csv(trained / "out" / "metrics.csv").itertuples()
     assert (metrics.model, metrics.label, metrics.scans) == ("svm", "Infiltrate", 20)
     assert metrics.auc > 0.85
     assert len(predictions(trained / "out")) == 22
@@ -121,4 +121,4 @@ def test_scans_far_from_the_training_data_are_named(trained):
     features = tbdask.open(trained / "out").descriptors.compute().copy().set_index("scan")
     features.loc["s21"] *= 3
     svm = TunedSVM.from_arrays(load_model(trained / "out").classifiers[0].arrays)
-    assert list(features.index[outliers([svm], features.to_numpy())]) == ["s21"]
+    assert list(features.index[list(map(bool, svm.unusual(features)))]) == ["s21"]

@@ -1,4 +1,5 @@
-import dask.dataframe as dd
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,38 +7,47 @@ from distributed import Client
 from sklearn.metrics import roc_auc_score
 
 from tbdask.job import Job
+from tbdask.models.learner import CALL, PROBABILITY
 from tbdask.models.splits import Splits
 from tbdask.pipeline.learners import learner_of
+from tbdask.pipeline.predictions import evaluated
 from tbdask.pipeline.training import Trainer
 from tbdask.texture.slices import FAMILIES
 
-SVM = learner_of("svm", Job(), None)
+SVM = learner_of("svm", Job(), {}, None)
 
 
 def table(values):
     return pd.DataFrame(values).add_prefix("f").assign(scan=[f"s{n:03}" for n in range(len(values))])
 
 
-def labels_of(features, patients=None, **targets):
+def labels_of(features, patients=None, sites=None, **targets):
     """Splits, with labels for the first scans of `features`."""
     scans = pd.Index(features["scan"].unique())
     frame = pd.DataFrame({name: pd.Categorical(column, ordered=True) for name, column in targets.items()})
     frame.index = scans[: len(frame)]
     named = pd.Series(frame.index if patients is None else patients, frame.index).astype(str)
-    return Splits.of(frame.reindex(scans), named.reindex(scans).fillna(scans.to_series()), folds=5, seed=0)
+    return Splits.of(frame.reindex(scans), named.reindex(scans).fillna(scans.to_series()), 5, 0, sites)
 
 
 def trainer_of(client, features, partitions=3):
-    def rows(tables, scans):
-        parts = [features[features["scan"].isin(some)] for some in np.array_split(scans, min(partitions, len(scans)))]
-        return dd.from_map(pd.DataFrame, parts)
+    def parts(tables, scans):
+        groups = np.array_split(scans, min(partitions, len(scans)))
+        return [{tables[0]: features[features["scan"].isin(some)]} for some in groups]
 
-    return Trainer(client, rows)
+    return Trainer(client, parts)
 
 
 def run(client, features, splits, partitions=3, learner=SVM):
     trainer = trainer_of(client, features, partitions)
-    return trainer.train(learner, trainer.sample(learner, splits.lesson(list(splits.names)).scans), splits, seed=0)
+    classifiers, scored = trainer.train(learner, trainer.sample(learner, splits.lesson(splits.names).scans), splits)
+    header, rows = evaluated({"m": scored}, splits.names, splits.classes, splits.patients, splits.folds, 0).tables()[
+        "metrics"
+    ]
+    metrics = pd.DataFrame(rows, columns=header)
+    return SimpleNamespace(
+        classifiers=classifiers, predictions=scored[PROBABILITY], calls=scored[CALL], metrics=metrics
+    )
 
 
 @pytest.fixture(scope="module")
@@ -68,9 +78,30 @@ def test_metrics_score_the_predictions(training, cohort):
 
 
 def test_only_strangers_are_predicted_by_the_final_model(training, cohort):
-    final, reported = SVM.predict(training.classifiers, cohort[0])["Cavity"], training.predictions["Cavity"]
+    final, reported = (
+        SVM.score(training.classifiers, {"descriptors": cohort[0]})[PROBABILITY, "Cavity"],
+        training.predictions["Cavity"],
+    )
     assert list(final == reported) == [False] * 60 + [True] * 10
     assert reported["s059"] == reported["s000"]
+
+
+def test_each_fold_calls_at_the_prevalence_of_its_own_training_scans(training, cohort):
+    splits = cohort[1]
+    for fold in splits.rounds:
+        scans, prevalence = splits.held_out(fold), splits.lesson(["Cavity"], fold).classes.mean()
+        assert list(training.calls.Cavity[scans]) == list(training.predictions.Cavity[scans] > prevalence)
+    assert training.classifiers[0].thresholds == {"Cavity": splits.lesson(["Cavity"]).classes.mean()}
+
+
+def test_leaving_out_a_site_exposes_a_label_that_is_the_site(client):
+    rng, site = np.random.default_rng(0), np.arange(96) % 8
+    features = table(3 * rng.normal(size=(8, 20))[site] + rng.normal(size=(96, 20)))
+    sites = pd.Series(site.astype(str), features["scan"])
+    pooled, apart = (labels_of(features, sites=given, y=site % 2) for given in (None, sites))
+    assert list(apart.folds) == list(site)
+    assert run(client, features, pooled).metrics.auc[0] > 0.95
+    assert run(client, features, apart).metrics.auc[0] < 0.75
 
 
 def test_row_order_partitions_and_workers_change_nothing(training, cohort):
@@ -141,10 +172,10 @@ def test_voting_trains_on_a_bounded_sample_and_predicts_from_every_slice(client)
         3 * ((scans % 2 == 1) & (scans < 29) | (scans == 29) & (slices < 7))
     )[:, None]
     rows = rows.assign(scan=[f"s{n:03}" for n in scans], slice=slices, side="both")
-    learner = learner_of("voting", Job(features=["slices"], voting={"sample_mb": 0.05}), None)
+    learner = learner_of("voting", Job(features=["slices"], voting={"sample_mb": 0.05}), {}, None)
     splits = labels_of(rows, odd=np.arange(28) % 2)
     samples = trainer_of(client, rows).sample(learner, splits.lesson(["odd"]).scans).result()
     assert 0.04e6 < sum(values.nbytes for sample in samples.values() for values in sample.values()) <= 0.05e6
     trained = run(client, rows, splits, learner=learner)
-    assert trained.metrics.auc[0] == 1
+    assert list(trained.metrics.loc[0, ["auc", "sensitivity", "specificity"]]) == [1, 1, 1]
     assert trained.predictions.odd["s029"] == 7 / 40

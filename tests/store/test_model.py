@@ -26,14 +26,14 @@ def svms():
 
 @pytest.fixture
 def folder(tmp_path, svms):
-    classifiers = [SavedClassifier(classes, svm.to_arrays()) for classes, svm in zip(CLASSES, svms, strict=True)]
+    classifiers = [SavedClassifier(classes, {}, svm.to_arrays()) for classes, svm in zip(CLASSES, svms, strict=True)]
     save_model(tmp_path / "model", SavedModel("svm", classifiers, PROVENANCE))
     return tmp_path / "model"
 
 
 def assert_predicts_the_same(model, svms):
     assert [classifier.classes for classifier in model.classifiers] == CLASSES
-    for (_, arrays), svm in zip(model.classifiers, svms, strict=True):
+    for (*_, arrays), svm in zip(model.classifiers, svms, strict=True):
         np.testing.assert_array_equal(TunedSVM.from_arrays(arrays).predict_proba(VALUES), svm.predict_proba(VALUES))
 
 

@@ -1,0 +1,68 @@
+"""Settling a label table against the finished scans: which lung is which, and which scans are one patient's."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from tbdask.errors import TrainingRefusedError, some
+from tbdask.inputs.label_sides import sided_labels, swap_sides
+from tbdask.inputs.labels import Labels
+from tbdask.inputs.spelling import name_key
+from tbdask.models.patients import join_copies
+from tbdask.pipeline.learning import Learning
+from tbdask.pipeline.side_check import judge_sides
+from tbdask.store.folder import OutputFolder
+from tbdask.store.records import key_of
+
+
+def with_sides_settled(labels: Labels, learning: Learning) -> tuple[Labels, list[str]]:
+    """With notes; or TrainingRefusedError, which leaves no predictions."""
+    folder, job, notes = learning.folder, learning.job, []
+    if job.label_sides == "swapped":
+        targets, note = swap_sides(labels.targets)
+        labels, notes = replace(labels, targets=targets), [note]
+    if not (sided := sided_labels(labels.targets)):
+        return labels, notes
+    found = {summary.scan: summary.measurements for summary in learning.summaries if summary.measurements}
+    if not found:
+        unchecked = (
+            "Left and right in the labels were not checked against the scans: "
+            f"that takes --features {','.join(dict.fromkeys((*job.features, 'findings')))}."
+        )
+        return labels, notes if job.label_sides else [unchecked]
+    verdict = judge_sides(sided, found, with_groups_joined(labels, learning)[0].patients)
+    if verdict.opposite and not job.label_sides:
+        folder.forget_predictions()
+        raise TrainingRefusedError(
+            f"{'Validation' if job.model else 'Training'} stopped: the labels in {job.labels} fit the opposite lungs. "
+            f"{verdict.evidence} {verdict.advice} "
+            f"The features and reports are kept, and there are no predictions.{earlier_model(folder)}"
+        )
+    warning = f"With --label-sides {job.label_sides}, the labels fit the opposite lungs. " if verdict.opposite else ""
+    return labels, [*notes, warning + verdict.evidence]
+
+
+def with_groups_joined(labels: Labels, learning: Learning) -> tuple[Labels, tuple[str, ...]]:
+    """Scans count as one patient's if they share a patient, a group of the label table, or an image. With notes."""
+    named = learning.patients
+    patients = join_copies(named, labels.patients.reindex(named.index).fillna(named))
+    joined = join_copies(patients, learning.origins.image_hash)
+    copies = joined.index[joined != patients]
+    notes = (f"These scans' patients share an image with another, and count as that one: {some(copies)}.",)
+    return replace(labels, patients=joined), notes if len(copies) else ()
+
+
+def patient_hashes(scan: str, labels: Labels, learning: Learning) -> set[str]:
+    """By which another cohort can tell this scan's patient. A scan's own id names nobody: cohorts share those."""
+    names = {learning.patients[scan], labels.patients.get(scan, scan)} - learning.keys.keys()
+    return {key_of("patient", name_key(name)) for name in names}
+
+
+def labels_key(labels: Labels, learning: Learning) -> str:
+    tables = labels.targets, labels.patients, labels.clinical, pd.Series(labels.sites), learning.patients
+    classes = {label: list(column.cat.categories) for label, column in labels.targets.items()}
+    return key_of([table.to_csv() for table in tables], classes, learning.job.label_sides == "swapped")
+
+
+def earlier_model(folder: OutputFolder) -> str:
+    return f" {folder.model} is from an earlier run." if folder.has_model() else ""
