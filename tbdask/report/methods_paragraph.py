@@ -104,7 +104,7 @@ def _default(study: Study) -> Iterator[str]:
         inputs.append(f"the clinical variables ({listed(study.clinical)})")
     if textures := [words for feature, words in _TEXTURES.items() if feature in features]:
         inputs.append(f"held-out ridge-regression scores of the {listed(textures)} features")
-    yield f"tbdask's default model stacked regularised logistic regressions on {listed(inputs)}"
+    yield f"the default model stacked regularised logistic regressions on {listed(inputs)}"
     yield (
         "where there were several labels, it could also draw on its held-out predictions of the others, and two that "
         "differed only in their side were learnt together, with a sample per lung"

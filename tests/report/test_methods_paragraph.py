@@ -81,3 +81,17 @@ def test_only_the_baselines_and_scores_that_exist_are_named():
     assert "only the clinical variables (age and sex), and another only the acquisition" in both
     assert "sensitivity" in both
     assert not re.search("clinical|sensitivity|threshold", paragraph("svm", BASELINES[1], classes=3))
+
+
+@pytest.mark.parametrize(
+    ("features", "named", "unnamed"),
+    [
+        (("findings",), "fixed rules|mask left out|regressions on the measurements[.]", "blurred|ridge|projections"),
+        (("slices", "deep"), "blurred|projections|32-bin|scores of the slice and deep features", "rules|supervoxels"),
+    ],
+)
+def test_the_default_model_is_described_by_its_features(monkeypatch, features, named, unnamed):
+    monkeypatch.setattr(Job, "learns_from", lambda *_: features)
+    text = paragraph("default", settings={"common_slice_mm": 3}, mask_sources=["given"]).lower()
+    assert [phrase for phrase in named.split("|") if not re.search(phrase, text)] == []
+    assert not re.search(unnamed, text)
