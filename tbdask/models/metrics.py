@@ -1,6 +1,6 @@
 """Scores of held-out predictions. Classes are numbered from 0; of two, the second is the positive one."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,41 +10,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_curve
 
 from tbdask.arrays import Indices, Mask, Reals
-from tbdask.models.scores import RESAMPLES, Bin
+from tbdask.models.scores import Bin
 
 Repeats = NDArray[np.integer[Any]]  # [resample, scan]: how often each scan was drawn
 
 _SUREST = 1e-6  # a probability of 0 or 1 has no log-odds
 _ROC_POINTS = 65
 _MOST_BINS, _SCANS_PER_BIN = 10, 20
-
-
-class Scores(NamedTuple):
-    """`auc_low` and `auc_high` bound a 95% interval. `majority_accuracy` is what always guessing one class scores."""
-
-    auc: float
-    auc_low: float
-    auc_high: float
-    accuracy: float
-    majority_accuracy: float
-    scans: int
-    patients: int
-
-
-def evaluate(classes: NDArray[np.intp], probabilities: Reals, patients: NDArray[Any], seed: int) -> Scores:
-    """Score `probabilities`, a column per class. The interval resamples patients, whose scans are not independent."""
-    names, patient_of_scan = np.unique(patients, return_inverse=True)
-    draws = np.random.default_rng(seed).multinomial(len(names), np.full(len(names), 1 / len(names)), RESAMPLES)
-    low, high = np.nanpercentile(resampled_auc(classes, probabilities, draws[:, patient_of_scan]), [2.5, 97.5])
-    return Scores(
-        auc=auc(classes, probabilities),
-        auc_low=float(low),
-        auc_high=float(high),
-        accuracy=float(np.mean(probabilities.argmax(axis=1) == classes)),
-        majority_accuracy=float(np.bincount(classes).max() / len(classes)),
-        scans=len(classes),
-        patients=len(names),
-    )
 
 
 def auc(classes: NDArray[np.intp], scores: Reals) -> float:

@@ -61,7 +61,9 @@ def train_on(labels: Labels, learning: Learning) -> tuple[str, ...]:
 def _train_all(splits: Splits, learning: Learning) -> tuple[dict[str, Trained], Table | None]:
     """By model, the baselines last; and the comparison of feature sets."""
     job, trainer, lesson = learning.job, learning.trainer, splits.lesson(splits.feasible_labels())
-    learners: dict[str, Learner] = {model: learner_of(model, job, lesson.names, learning.backbone) for model in job.models}
+    learners: dict[str, Learner] = {
+        model: learner_of(model, job, lesson.names, learning.backbone) for model in job.models
+    }
     if len(learning.clinical.columns):
         learners[CLINICAL_BASELINE] = default_learner(("clinical",), lesson.names, job.seed)
     learners[ACQUISITION_BASELINE] = default_learner(("acquisition",), lesson.names, job.seed)

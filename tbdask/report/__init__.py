@@ -4,7 +4,6 @@ from tbdask.report.cohort_page import cohort_page
 from tbdask.report.content import (
     CohortRow,
     GraphView,
-    MetricsTable,
     ModelResults,
     Pictures,
     Prediction,
@@ -14,13 +13,9 @@ from tbdask.report.content import (
 from tbdask.report.pictures import draw_pictures
 from tbdask.report.scan_page import scan_page
 
-Evaluation = ModelResults
-
 __all__ = [
     "CohortRow",
-    "Evaluation",
     "GraphView",
-    "MetricsTable",
     "ModelResults",
     "Pictures",
     "Prediction",

@@ -10,7 +10,6 @@ from tbdask.findings.results import Side
 from tbdask.report.amounts import SPECK_MM3, TRACE_EFFUSION_ML, TRIVIAL_PCT
 from tbdask.report.content import CohortRow, ModelResults
 from tbdask.report.methods_paragraph import methods_paragraph
-from tbdask.report.metrics_table import lay_out_metrics
 from tbdask.report.names import STYLES
 from tbdask.report.performance import lay_out_performance
 from tbdask.report.rendering import render
@@ -62,8 +61,7 @@ def cohort_page(rows: Sequence[CohortRow], results: ModelResults | None = None) 
         is_vote=is_vote,
         links={row.scan: _link(row) for row in rows if row.has_report},
         **_evaluation(results),
-        metrics=lay_out_metrics(results.metrics),
-        feature_sets=lay_out_metrics(results.feature_sets),
+        feature_sets=results.feature_sets,
         channel_plots=results.channel_plots,
     )
 

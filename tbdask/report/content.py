@@ -11,10 +11,9 @@ from pydantic import BaseModel
 from tbdask.arrays import Indices, Reals
 from tbdask.findings.results import Measurements
 from tbdask.job import Job
-from tbdask.models.scores import Evaluation
+from tbdask.models.scores import Evaluation, Table
 
 Window = Literal["lung", "mediastinal"]
-MetricsTable = tuple[Sequence[str], Sequence[Sequence[str | int | float | None]]]  # header and rows
 
 
 class Slice(BaseModel, frozen=True):
@@ -105,8 +104,7 @@ class Study:
 class ModelResults:
     """What the index shows of the models."""
 
-    metrics: MetricsTable | None = None
-    feature_sets: MetricsTable | None = None
+    feature_sets: Table | None = None
     channel_plots: Mapping[str, tuple[Sequence[int], Mapping[str, Sequence[str]]]] = field(default_factory=dict)
     """By label: the graph CNN's channels, from 1, and each class's mean histograms as data URIs."""
     evaluation: Evaluation | None = None

@@ -30,7 +30,7 @@ class Scores(NamedTuple):
 def submission(name: str, scores: Scores) -> str:
     """The file's text, which has passed `validate`."""
     labels = [mirrored(label) if scores.sides_swapped else label for label in FORMATS[name]]
-    columns = _columns(name, labels, list(next(iter(scores.by_scan.values()))))
+    columns = matching_columns(name, labels, list(next(iter(scores.by_scan.values()))))
     lines = ([scan, *(_number(row[column]) for column in columns)] for scan, row in scores.by_scan.items())
     text = "".join(",".join(fields) + "\n" for fields in lines)
     validate(name, text, scores.by_scan)
@@ -53,7 +53,7 @@ def validate(name: str, text: str, scans: Collection[str]) -> None:
             raise UsageError(f"The submission for {name} would have {fault}: {some(where)}.")
 
 
-def _columns(name: str, labels: Iterable[str], predicted: Collection[str]) -> list[str]:
+def matching_columns(name: str, labels: Iterable[str], predicted: Collection[str]) -> list[str]:
     found = {label: [column for column in predicted if _key(column) == _key(label)] for label in labels}
     if unclear := [label for label, columns in found.items() if len(columns) != 1]:
         raise UsageError(

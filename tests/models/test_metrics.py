@@ -1,8 +1,21 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import accuracy_score, roc_auc_score
 
-from tbdask.models.metrics import evaluate
+from tbdask.models.evaluation import HeldOut, evaluate_models
+from tbdask.models.learner import column_names
+
+
+def evaluate(classes, probabilities, patients, seed):
+    names = tuple("abcd"[: probabilities.shape[1]])
+    columns = column_names("y", names)
+    held_out = HeldOut(
+        pd.DataFrame(probabilities[:, -len(columns) :], columns=columns).rename(index=str),
+        pd.DataFrame({"y": probabilities.argmax(axis=1)}).rename(index=str),
+    )
+    truth = pd.DataFrame({"y": classes, "patient": patients}).rename(index=str)
+    return evaluate_models({"model": held_out}, {"y": names}, truth, truth.patient, None, seed).metrics[0]
 
 
 def predictions(count, kinds):

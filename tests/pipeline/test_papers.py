@@ -87,7 +87,7 @@ def test_a_job_file_leads_to_a_valid_submission(follow, job, tmp_path):
         np.testing.assert_allclose(table, predictions.loc[TESTS, SUBMITTED[what]], atol=1e-9)
     page = (results.path / "index.html").read_text(encoding="utf-8")
     assert len(re.findall('alt="Channel', page)) == (7 * 2 * 10 if "cnn" in job.stem else 0)
-    assert ("lbp+haralick+deep" in page) == (results.path / "feature_sets.csv").exists() == ("run1" in job.stem)
+    assert ("LBP + Haralick + Deep" in page) == (results.path / "feature_sets.csv").exists() == ("run1" in job.stem)
     if "svm" in job.stem:
         assert predictions.SVR_Severity[TESTS[0]] < 0.5 < predictions.SVR_Severity[TESTS[1]]  # P(HIGH)
 

@@ -41,10 +41,8 @@ def trainer_of(client, features, partitions=3):
 def run(client, features, splits, partitions=3, learner=SVM):
     trainer = trainer_of(client, features, partitions)
     classifiers, scored = trainer.train(learner, trainer.sample(learner, splits.lesson(splits.names).scans), splits)
-    header, rows = evaluated({"m": scored}, splits.names, splits.classes, splits.patients, splits.folds, 0).tables()[
-        "metrics"
-    ]
-    metrics = pd.DataFrame(rows, columns=header)
+    evaluation = evaluated({"m": scored}, splits.names, splits.classes, splits.patients, splits.folds, seed=0)
+    metrics = pd.DataFrame(map(dict, evaluation.metrics))
     return SimpleNamespace(
         classifiers=classifiers, predictions=scored[PROBABILITY], calls=scored[CALL], metrics=metrics
     )

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tbdask.report import CohortRow, Evaluation, Prediction, cohort_page
+from tbdask.report import CohortRow, ModelResults, Prediction, cohort_page
 from tests.report.examples import CLEAR, HOSTILE, large_cohort, measured, side
 
 INVOLVED_RIGHT = "th button[title='Involved, right']"
@@ -145,10 +145,10 @@ def test_a_cohort_without_measurements_has_no_columns_for_them(show, rows):
     assert names(page) == [row.scan for row in rows]
 
 
-def test_metrics_show_an_interval_and_a_dash_for_no_value(show):
-    header = ["label", "scans", "auc", "auc_low", "auc_high"]
-    page = show(cohort_page(ROWS, Evaluation((header, [["TB", 1200, 0.812, 0.7, 0.9], ["Rare", 3, None, None, None]]))))
-    assert cells(page, "#metrics") == {"TB": ["1,200", "0.81", "0.70 to 0.90"], "Rare": ["3", "–", "–"]}
+def test_feature_sets_show_a_dash_for_no_value(show):
+    table = ["features", "naive_bayes"], [["lbp+deep", 0.812], ["histogram", None]]
+    page = show(cohort_page(ROWS, ModelResults(feature_sets=table)))
+    assert cells(page, "#feature-sets") == {"LBP + Deep": ["0.81"], "Histogram": ["–"]}
 
 
 def test_users_text_stays_text(show):
@@ -158,11 +158,9 @@ def test_users_text_stays_text(show):
         CohortRow(scan, "failed", text, [text], text, text, order, measured(), prediction)
         for order, scan in enumerate(HOSTILE)
     ]
-    page = show(
-        cohort_page(rows, Evaluation((["label"], [[text]]), (["features"], [[text]]), {text: ([1], {text: []})}))
-    )
+    page = show(cohort_page(rows, ModelResults(channel_plots={text: ([1], {text: []})})))
     assert sorted(names(page)) == sorted(cells(page, "#course")) == sorted(HOSTILE)
-    shown = "#table td.name p, #table td.words, #table th.label, #patient option, #metrics td"
+    shown = "#table td.name p, #table td.words, #table th.label, #patient option, #channels td"
     assert page.locator(shown).all_text_contents() == [text] * (4 * len(HOSTILE) + 3)
     assert page.locator("script").count() == 2
 
