@@ -4,12 +4,13 @@ Every input must earn its place against its prior odds, so many weak ones cannot
 has to be tuned on a handful of positives.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import log_ndtr, logit, softmax
 
-from tbdask.arrays import Indices, Mask, Reals
+from tbdask.arrays import Floats, Indices, Mask, Reals
 
 # A weight's prior is Cauchy's, for inputs of unit deviation: most effects are modest, yet one may decide.
 WEIGHT_SCALE = 1.0
@@ -44,7 +45,7 @@ class Fits(NamedTuple):
 def average_regressions(
     inputs: Reals, positive: Mask, row_weights: Reals, prior: Prior, pursued: int
 ) -> tuple[Reals, float]:
-    """The posterior mean of the weights and the intercept. `inputs` is [input, row], and both classes occur.
+    """The weights and the intercept, averaged by evidence. `inputs` is [input, row], and both classes occur.
 
     The search adds one input at a time to the `pursued` likeliest regressions of each size.
     """
@@ -67,7 +68,7 @@ def average_regressions(
         found.append(fits._replace(log_evidence=fits.log_evidence + (log_odds[chosen] + signs).sum(axis=1)))
         if found[-1].log_evidence.max() < max(each.log_evidence.max() for each in found) - _OUT_OF_REACH:
             break
-    return _posterior_mean(found, len(inputs))
+    return _averaged(found, len(inputs))
 
 
 def fit_regressions(inputs: Reals, chosen: Indices, start: Reals, positive: Mask, row_weights: Reals) -> Fits:
@@ -88,7 +89,7 @@ def fit_regressions(inputs: Reals, chosen: Indices, start: Reals, positive: Mask
         precisions = penalised * 2 / (WEIGHT_SCALE**2 + weights**2)
         slopes = np.matvec(design, row_weights * (positive - probabilities)) - precisions * weights
         curvatures = (design * (row_weights * probabilities * (1 - probabilities))[:, None]) @ design.mT
-        covariances = np.linalg.inv(curvatures + precisions[:, None] * np.eye(size + 1))
+        covariances = np.asarray(np.linalg.inv(curvatures + precisions[:, None] * np.eye(size + 1)), np.float64)
         steps = rates[:, None] * np.matvec(covariances, slopes)
         if np.vecdot(steps, slopes).max() < _TOLERANCE:
             break
@@ -101,12 +102,12 @@ def fit_regressions(inputs: Reals, chosen: Indices, start: Reals, positive: Mask
     return Fits(chosen, weights, covariances, probabilities, heights + volumes)
 
 
-def _design(inputs: Reals, chosen: Indices) -> Reals:
+def _design(inputs: NDArray[Any], chosen: Indices) -> NDArray[Any]:
     """[regression, weight, row]"""
     return np.concatenate([np.ones((len(chosen), 1, inputs.shape[1]), inputs.dtype), inputs[chosen]], axis=1)
 
 
-def _promise(inputs: Reals, squares: Reals, fits: Fits, positive: Mask, row_weights: Reals) -> tuple[Reals, Reals]:
+def _promise(inputs: Floats, squares: Floats, fits: Fits, positive: Mask, row_weights: Reals) -> tuple[Reals, Reals]:
     """[regression, input]: the slope towards each further input, and the log evidence that a score test expects."""
     variances = (row_weights * fits.probabilities * (1 - fits.probabilities)).astype(inputs.dtype)
     errors = (row_weights * (positive - fits.probabilities)).astype(inputs.dtype)
@@ -128,7 +129,7 @@ def _extended(fits: Fits, gains: Reals, count: int) -> tuple[Indices, Reals]:
     return chosen[distinct], np.column_stack([fits.weights[parents[distinct]], np.zeros(len(distinct))])
 
 
-def _posterior_mean(found: list[Fits], width: int) -> tuple[Reals, float]:
+def _averaged(found: list[Fits], width: int) -> tuple[Reals, float]:
     chances = softmax(np.concatenate([fits.log_evidence for fits in found]))
     weights, intercept = np.zeros(width), 0.0
     for fits in found:

@@ -7,18 +7,19 @@ import numpy as np
 
 from tbdask.arrays import Indices
 from tbdask.models.default.profiles import Record
+from tbdask.models.default.scaling import FEWEST_KNOWN
 from tbdask.models.default.variables import Source, Variables
 
 NUMBER = ""  # in place of a category
 
 
 def columns_in(records: Sequence[Record], patients: Indices) -> list[tuple[str, str]]:
-    """Each numeric column, and each category that two patients share. One patient's own may be a name."""
+    """The numeric columns and the categories that enough patients have. One patient's own category may be a name."""
     owners = defaultdict(set)
     for record, patient in zip(records, patients.tolist(), strict=True):
         for column, value in record.items():
             owners[column, value if isinstance(value, str) else NUMBER].add(patient)
-    return sorted(key for key, own in owners.items() if len(own) > 1)
+    return sorted(key for key, own in owners.items() if len(own) >= (FEWEST_KNOWN if key[1] == NUMBER else 2))
 
 
 def clinical_variables(
@@ -33,7 +34,13 @@ def clinical_variables(
 
 def clinical_phrase(column: str, record: Record) -> str:
     value = record.get(column, "missing")
-    return f"{column} {value}" if isinstance(value, str) else f"{column} {value:g}"
+    return (
+        f"{column} {value}"
+        if isinstance(value, str)
+        else f"{column} {value:.4g}"
+        if abs(value) < 1000
+        else f"{column} {value:.0f}"
+    )
 
 
 def _number(value: float | str | None, category: str) -> float:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from tbdask.arrays import Indices, Reals
-from tbdask.models.default.inputs import Encoder, Layout, fit_encoder
+from tbdask.models.default.inputs import Encoder, Inputs, Layout, fit_encoder
 from tbdask.models.default.profiles import Profile
 from tbdask.models.default.scaling import Scaler
 from tbdask.models.default.stack import Line, Stacker, own_inputs
@@ -21,8 +21,9 @@ _LEAST_DEVIATION = 0.15  # of a probability: a prediction that hardly varies is 
 
 
 class Verdict(NamedTuple):
-    """One task on some samples. `trust` blends a line with one that takes no texture."""
+    """One task on some scans, of `samples` rows each. `trust` blends a line with one that takes no texture."""
 
+    samples: int
     inputs: Reals
     trust: Reals
     line: Line
@@ -33,6 +34,11 @@ class Verdict(NamedTuple):
         trust = self.trust[:, None]
         logits = trust * self.line.logits(self.inputs) + (1 - trust) * self.plain.logits(self.inputs)
         return np.asarray(softmax(logits, axis=1))
+
+    @property
+    def by_scan(self) -> Reals:
+        """The probabilities as [scan, sample, class]."""
+        return self.probabilities.reshape(-1, self.samples, len(self.line.offsets))
 
     def contributions(self, directions: Reals) -> Reals:
         """[sample, input]: each input's part of the logits, combined as in `directions` [sample, class]."""
@@ -51,6 +57,10 @@ class Member(NamedTuple):
     first: Line
     scaler: Scaler
     second: Line
+
+    def first_verdict(self, inputs: Inputs, trust: Reals) -> Verdict:
+        samples = int(self.samples)
+        return Verdict(samples, own_inputs(inputs, self.targets), trust.repeat(samples), self.first, self.plain)
 
 
 class Committee(NamedTuple):
@@ -71,23 +81,18 @@ class Committee(NamedTuple):
         for n, task in enumerate(tasks):
             stacker, others = stackers[n], _others(held_out, n, len(profiles), task.samples)
             scaler = Scaler.of(others, _LEAST_DEVIATION)
-            first = stacker.line()
-            plain = stacker.line(textures=False) if layout.widths else first
-            second = stacker.line(predictions=scaler.scores(others)) if held_out else first
+            first = stacker.line(others[:, :0])
+            plain = stacker.plain_line() if layout.widths else first
+            second = stacker.line(scaler.scores(others)) if held_out else first
             members[n] = Member(np.array(task.name), np.array(task.samples), targets[n], plain, first, scaler, second)
             inputs = np.hstack([stacker.inputs, scaler.scores(others)])
-            verdicts.append(Verdict(inputs, np.ones(len(inputs)), second, plain))
+            verdicts.append(Verdict(task.samples, inputs, np.ones(len(inputs)), second, plain))
         return cls(layout, encoders, members), verdicts
 
     def verdicts(self, profiles: Sequence[Profile], trust: Reals) -> list[Verdict]:
         inputs = {samples: own.inputs(self.layout, profiles, samples) for samples, own in self.encoders.items()}
-        firsts = {
-            n: Verdict(
-                own_inputs(inputs[int(own.samples)], own.targets), trust.repeat(own.samples), own.first, own.plain
-            )
-            for n, own in self.members.items()
-        }
-        predictions = {n: verdict.probabilities for n, verdict in firsts.items()}
+        firsts = {n: member.first_verdict(inputs[int(member.samples)], trust) for n, member in self.members.items()}
+        predictions = {n: verdict.by_scan for n, verdict in firsts.items()}
         verdicts = []
         for n, member in self.members.items():
             others = member.scaler.scores(_others(predictions, n, len(profiles), int(member.samples)))
@@ -127,11 +132,12 @@ def _stackers(
 
 def _others(predictions: Mapping[int, Reals], task: int, scans: int, samples: int) -> Reals:
     """[sample, input]: the other tasks' probabilities. A scan sees the smaller and the larger of its lungs'."""
-    columns = [np.empty((scans * samples, 0))]
+    columns = [np.empty((scans, samples, 0))]
     for n, probabilities in predictions.items():
         if n != task:
-            told = probabilities[:, 1:] if probabilities.shape[1] == 2 else probabilities
-            told = told.reshape(scans, -1, told.shape[1])
-            seen = np.sort(told, axis=1) if samples == 1 else np.broadcast_to(told, (scans, samples, told.shape[2]))
-            columns.append(seen.reshape(scans * samples, -1))
-    return np.hstack(columns)
+            told = probabilities[:, :, 1:] if probabilities.shape[2] == 2 else probabilities
+            if samples == 1:
+                told = np.concatenate(np.unstack(np.sort(told, axis=1), axis=1), axis=1)[:, None]
+            columns.append(np.broadcast_to(told, (scans, samples, told.shape[2])))
+    joined = np.dstack(columns)
+    return joined.reshape(scans * samples, joined.shape[2])

@@ -17,7 +17,7 @@ class _Measure(NamedTuple):
     if_destroyed: float = np.nan
 
 
-_SHORTFALL, _NO_AIR = "shortfall_pct", "no_air"
+_DEFICIT, _SHRINKAGE, _NO_AIR = _DERIVED = "deficit_pct", "shrinkage_pct", "no_air"
 _MEASURES = {
     "lung_ml": _Measure("lung volume", " mL", 0),
     "involved_pct": _Measure("involved lung", "%", 100),
@@ -32,39 +32,47 @@ _MEASURES = {
     "free_air_ml": _Measure("free air", " mL"),
     "volume_loss": _Measure("volume loss", None, 1),
     "timika_analogue": _Measure("Timika analogue", ""),
-    _SHORTFALL: _Measure("volume short of the other lung's", "%", 100),
+    _DEFICIT: _Measure("volume deficit", "%", 100),
+    _SHRINKAGE: _Measure("shrunken hemithorax", "%"),
     _NO_AIR: _Measure("airless lung", None, 1),
 }
-_NORMAL_SHARES = np.array([0.53, 0.47])
+_AKIN = {"cavity_pct": "cavity_ml", "cavity_count": "cavity_ml", "volume_loss": _DEFICIT, _NO_AIR: _DEFICIT}
 _ZONE_INTEREST = 0.05
 _OTHER_LUNG_INTEREST = 0.1
 
 
 def measures_in(records: Sequence[Record]) -> list[str]:
-    """The columns without their sides, and two that follow from the lungs' volumes."""
+    """The columns without their sides, and those that follow from the lungs' volumes."""
     found = {_without(column, LUNGS)[0] for column in set().union(*records)}
-    return sorted(found | {_SHORTFALL, _NO_AIR} if "lung_ml" in found else found)
+    return sorted(found.union(_DERIVED) if "lung_ml" in found else found)
 
 
-def readings(records: Sequence[Record], measures: Sequence[str]) -> Reals:
+def usual_shares(records: Sequence[Record]) -> Reals:
+    """How most scans' volume is divided between the lungs."""
+    volumes = _read(records, "lung_ml")
+    volumes = volumes[(volumes > 0).all(axis=1)]
+    shares = np.median(volumes / volumes.sum(axis=1, keepdims=True), axis=0) if len(volumes) else np.full(2, 0.5)
+    return np.asarray(shares.round(2).clip(0.4, 0.6))
+
+
+def readings(records: Sequence[Record], measures: Sequence[str], shares: Reals) -> Reals:
     """[scan, lung, measure]. A lung that was not found counts as destroyed, and its lesions as unknown."""
-    columns = [(f"{measure}_{side}", measure) for side in LUNGS for measure in measures]
-    rows = [[record.get(sided, record.get(shared, np.nan)) for sided, shared in columns] for record in records]
-    values = np.array(rows, np.float64).reshape(len(records), len(LUNGS), len(measures))
-    if "lung_ml" in measures:
-        volumes = values[..., measures.index("lung_ml")] / _NORMAL_SHARES
-        largest = np.fmax.reduce(volumes, axis=1, keepdims=True)
-        values[..., measures.index(_SHORTFALL)] = 100 * (1 - volumes / largest.clip(1))
-        values[..., measures.index(_NO_AIR)] = 0 * volumes
-        destroyed = np.isnan(volumes) & np.isfinite(largest)
-        severest = [_measure(measure).if_destroyed for measure in measures]
-        values[destroyed] = np.where(np.isnan(values[destroyed]), severest, values[destroyed])
-    return values
+    volumes = _read(records, "lung_ml")
+    pleural = np.nan_to_num(_read(records, "effusion_ml")) + np.nan_to_num(_read(records, "free_air_ml"))
+    destroyed = np.isnan(volumes) & np.isfinite(volumes[:, ::-1])
+    derived = {
+        _DEFICIT: _lacking_pct(volumes / shares),
+        _SHRINKAGE: _lacking_pct((volumes + pleural) / shares),
+        _NO_AIR: 0 * volumes,
+    }
+    values = np.dstack([derived[name] if name in derived else _read(records, name) for name in measures])
+    severest = [_measure(measure).if_destroyed for measure in measures]
+    return np.where(destroyed[:, :, None] & np.isnan(values), severest, values)
 
 
-def findings_variables(records: Sequence[Record], measures: Sequence[str], samples: int) -> Variables:
+def findings_variables(records: Sequence[Record], measures: Sequence[str], shares: Reals, samples: int) -> Variables:
     """A lung sees itself and the whole of the other. A scan sees the lungs' mean, the larger and the smaller."""
-    values = readings(records, measures)
+    values = readings(records, measures, shares)
     sources = [Source(FINDINGS, measure) for measure in measures]
     whole = np.array([not zone_of(measure) for measure in measures], bool)
     interest = np.where(whole, 1, _ZONE_INTEREST)
@@ -82,26 +90,45 @@ def zone_of(measure: str) -> str:
     return _without(measure, ZONES)[1]
 
 
+def kind_of(measure: str) -> str:
+    """The measure of the whole lung that stands for all that say much the same."""
+    name = _without(measure, ZONES)[0]
+    return _AKIN.get(name, name)
+
+
 def finding_words(measure: str) -> str:
     return _measure(measure).words + (f" in the {zone} zone" if (zone := zone_of(measure)) else "")
 
 
-def finding_phrase(measure: str, record: Record, lungs: Sequence[int]) -> str:
+def finding_phrase(measure: str, record: Record, shares: Reals, lungs: list[int]) -> str:
     """Such as "cavity air 12 mL, left"."""
-    measures = sorted({measure, "lung_ml", _SHORTFALL, _NO_AIR})
-    values = dict(zip(measures, readings([record], measures)[0].T, strict=True))
-    words, unit = finding_words(measure), _measure(measure).unit
+    values, no_air = readings([record], [measure, _NO_AIR], shares)[0].T
+    words, unit, if_destroyed = finding_words(measure), *_measure(measure)[1:]
     if measure in record:
-        return f"{words} {_rounded(values[measure][0])}{unit}"
-    if (destroyed := [lung for lung in lungs if values[_NO_AIR][lung] == 1]) and not np.isnan(values[measure]).any():
+        return f"{words} {_rounded(values[0])}{unit}"
+    if (destroyed := [lung for lung in lungs if no_air[lung] == 1]) and not np.isnan(if_destroyed):
         return f"no aerated {LUNGS[destroyed[0]]} lung"
-    found = {LUNGS[lung]: value for lung in lungs if (value := values[measure][lung]) > 0}
+    if np.isnan(values[lungs]).all():
+        return f"{words} unknown"
+    found = {LUNGS[lung]: values[lung] for lung in lungs if values[lung] > 0}
     if not found:
         return f"no {words}" + (f", {LUNGS[lungs[0]]}" if len(lungs) == 1 else "")
     if unit is None:
         return f"{words}, {' and '.join(found)}"
     comma = "," * (len(found) == 1)
     return f"{words} " + ", ".join(f"{_rounded(value)}{unit}{comma} {side}" for side, value in found.items())
+
+
+def _read(records: Sequence[Record], measure: str) -> Reals:
+    """[scan, lung]. A measure of the whole scan stands for both lungs."""
+    columns = [f"{measure}_{side}" for side in LUNGS]
+    values = [record.get(column, record.get(measure, np.nan)) for record in records for column in columns]
+    return np.array(values, np.float64).reshape(-1, len(LUNGS))
+
+
+def _lacking_pct(sizes: Reals) -> Reals:
+    """How far each lung falls short of the larger."""
+    return np.asarray(100 * (1 - sizes / np.fmax.reduce(sizes, axis=1, keepdims=True).clip(1)))
 
 
 def _rounded(value: float) -> str:

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tbdask.arrays import Floats, Indices, Reals
-from tbdask.models.default.clinical import clinical_variables, columns_in
-from tbdask.models.default.findings import findings_variables, measures_in
-from tbdask.models.default.profiles import FINDINGS, Profile, Record, stacked
+from tbdask.models.default.clinical import clinical_phrase, clinical_variables, columns_in
+from tbdask.models.default.findings import finding_phrase, findings_variables, measures_in, usual_shares
+from tbdask.models.default.profiles import FINDINGS, TEXTURES, Profile, Record, stacked
 from tbdask.models.default.ridge import Ridge, fit_ridge
 from tbdask.models.default.scaling import FARTHEST, Scaler
 from tbdask.models.default.terms import Terms
@@ -19,10 +19,11 @@ Columns = NDArray[np.str_]  # a table's measures, or its pairs of a column and a
 
 
 class Layout(NamedTuple):
-    """The tables that a model reads: the columns of its records, and the widths of its textures."""
+    """How a model reads scans: the columns of its records, the widths of its textures, and the lungs' shares."""
 
     columns: dict[str, Columns]
     widths: dict[str, Indices]
+    shares: Reals
 
     @classmethod
     def of(cls, profiles: Sequence[Profile], patients: Indices, tables: Sequence[str]) -> Self:
@@ -32,13 +33,21 @@ class Layout(NamedTuple):
             records = records_of(profiles, table)
             if found := measures_in(records) if table == FINDINGS else columns_in(records, patients):
                 columns[table] = np.array(found, np.str_)
-        return cls(columns, {table: np.array(widths[table]) for table in sorted(widths) if table in tables})
+        used = {table: np.array(widths[table]) for table in sorted(widths) if table in tables}
+        return cls(columns, used, usual_shares(records_of(profiles, FINDINGS)))
 
     def variables(self, profiles: Sequence[Profile], table: str, samples: int) -> Variables:
         records, columns = records_of(profiles, table), self.columns[table].tolist()
         if table == FINDINGS:
-            return findings_variables(records, columns, samples)
+            return findings_variables(records, columns, self.shares, samples)
         return clinical_variables(table, records, columns, samples)
+
+    def phrase(self, profile: Profile, source: Source, lungs: list[int]) -> str:
+        """What a scan shows of a source, for a label of these lungs."""
+        record = profile.records.get(source.table, {})
+        if source.table == FINDINGS:
+            return finding_phrase(source.column, record, self.shares, [1 - lungs[0]] if source.other_lung else lungs)
+        return TEXTURES.get(source.table) or clinical_phrase(source.column, record)
 
     def texture(self, profiles: Sequence[Profile], table: str) -> Floats:
         return stacked(profiles, table, int(self.widths[table]))
@@ -66,10 +75,10 @@ class View(NamedTuple):
 
 
 class Inputs(NamedTuple):
-    """`terms` is [sample, term], and `textures` is [sample, view, target]."""
+    """`terms` is [sample, term], and each view's scores in `textures` are [sample, target]."""
 
     terms: Reals
-    textures: Reals
+    textures: list[Reals]
 
 
 class Encoder(NamedTuple):
@@ -128,7 +137,5 @@ def both_lungs(lungs: Floats) -> Floats:
     return np.asarray((np.fmax(lungs[:, 0], lungs[:, 1]) + np.fmin(lungs[:, 0], lungs[:, 1])) / 2)
 
 
-def _joined(terms: Sequence[Reals], views: Sequence[Reals], rows: int) -> Inputs:
-    return Inputs(
-        np.hstack([np.empty((rows, 0)), *terms]), np.stack(views, axis=1) if views else np.empty((rows, 0, 0))
-    )
+def _joined(terms: Sequence[Reals], views: list[Reals], rows: int) -> Inputs:
+    return Inputs(np.hstack([np.empty((rows, 0)), *terms]), views)

@@ -12,7 +12,7 @@ from tbdask.arrays import Indices, Reals
 from tbdask.errors import UsageError, some
 from tbdask.models.default import explanations
 from tbdask.models.default.committee import Committee, Verdict
-from tbdask.models.default.explanations import Weighed
+from tbdask.models.default.explanations import Account, Weighed
 from tbdask.models.default.inputs import Layout
 from tbdask.models.default.novelty import Novelty
 from tbdask.models.default.profiles import ACQUISITION, RECORDS, TEXTURES, Profile
@@ -26,12 +26,12 @@ _INNER_FOLDS = 4
 
 
 class _Fitted(NamedTuple):
-    """`places` holds each label's task and sample, and `influences` go by task."""
+    """`places` holds each label's task and sample, and `accounts` go by task."""
 
     places: Indices
     committee: Committee
     novelty: Novelty
-    influences: dict[int, Reals]
+    accounts: dict[int, Account]
 
 
 class DefaultModel(BaseEstimator):  # type: ignore[misc]
@@ -52,7 +52,7 @@ class DefaultModel(BaseEstimator):  # type: ignore[misc]
         patients = np.unique(groups, return_inverse=True)[1]
         if not patients.any():
             raise UsageError("All scans are of one patient. The default model needs at least two.")
-        order = np.lexsort(([_digest(profile) for profile in X], *np.transpose(y), patients))
+        order = np.lexsort([np.array([_digest(profile) for profile in X]), *np.transpose(y), patients])
         profiles, y, patients = [X[scan] for scan in order], np.asarray(y)[order], patients[order]
 
         topics = self.topics or [Topic(f"label {n + 1}", 0) for n in range(y.shape[1])]
@@ -60,24 +60,27 @@ class DefaultModel(BaseEstimator):  # type: ignore[misc]
         folds = assign_shared_folds(y, patients, _INNER_FOLDS, self.random_state)
         layout = Layout.of(profiles, patients, tables)
         committee, verdicts = Committee.of(layout, profiles, tasks, patients, folds)
-        influences = {n: explanations.influences(own, committee.sources(n)) for n, own in enumerate(verdicts)}
-        self.fitted_ = _Fitted(places, committee, Novelty.of(profiles, patients, folds, [*layout.widths]), influences)
+        accounts = {n: Account.of(own, committee.sources(n)) for n, own in enumerate(verdicts)}
+        self.fitted_ = _Fitted(places, committee, Novelty.of(profiles, patients, folds, [*layout.widths]), accounts)
         return self
 
     def predict_proba(self, X: Sequence[Profile]) -> list[Reals]:
         """For each label, [scan, class]."""
-        found = [verdict.probabilities for verdict in self._verdicts(X)]
-        return [found[task][sample :: len(found[task]) // len(X)] for task, sample in self.fitted_.places]
+        verdicts = self._verdicts(X)
+        return [verdicts[task].by_scan[:, sample] for task, sample in self.fitted_.places]
 
     def drivers(self) -> list[Weighed]:
         """For each label, the inputs that matter, and their shares of all that moves its log-odds."""
-        places, committee, _, influences = self.fitted_
-        return [explanations.drivers(committee, task, influences[task]) for task, _ in places.tolist()]
+        places, committee, _, accounts = self.fitted_
+        return [explanations.drivers(committee, task, accounts[task]) for task, _ in places.tolist()]
 
     def reasons(self, X: Sequence[Profile]) -> list[list[Weighed]]:
         """For each scan and label, the main reasons, and what each adds to the log-odds of an average scan."""
-        verdicts, (places, committee, *_) = self._verdicts(X), self.fitted_
-        by_label = [explanations.reasons(committee, verdicts, X, *place) for place in places.tolist()]
+        verdicts, (places, committee, _, accounts) = self._verdicts(X), self.fitted_
+        by_label = [
+            explanations.reasons(committee, task, accounts[task], verdicts, X, sample)
+            for task, sample in places.tolist()
+        ]
         return [list(own) for own in zip(*by_label, strict=True)]
 
     def unusual(self, X: Sequence[Profile]) -> list[str]:

@@ -7,20 +7,23 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.extmath import randomized_svd
 
-from tbdask.arrays import Floats, Indices, Reals
-from tbdask.models.default.clinical import NUMBER, clinical_phrase
-from tbdask.models.default.findings import finding_phrase, zone_of
+from tbdask.arrays import Floats, Indices, Mask, Reals
+from tbdask.models.default.clinical import NUMBER
+from tbdask.models.default.findings import zone_of
 from tbdask.models.default.inputs import Layout, both_lungs, records_of
-from tbdask.models.default.profiles import FINDINGS, LUNGS, RECORDS, TEXTURES, Profile, Record
+from tbdask.models.default.profiles import FINDINGS, LUNGS, RECORDS, Profile
 from tbdask.models.default.scaling import Scaler, moments
 from tbdask.models.default.terms import knees_of, logarithms
+from tbdask.models.default.variables import Source
 
 _MOST_AXES, _SCANS_PER_AXIS = 12, 8
 _FARTHEST = 10.0  # deviations: no single feature makes a scan strange
-_USUAL, _STRANGE = 2.0, 4.0  # deviations of the logarithm of a scan's distance
+_USUAL, _STRANGE = 2.0, 3.5  # deviations of the logarithm of a scan's distance
 _LEAST_DEVIATION = 0.1
+_FEW_GROUPS = 10
 _WIDEST = 6.0  # deviations of a variable's logarithm
-_LEAST_REACH, _UNSEEN_REACH = 0.5, 6.0
+_LEAST_REACH = 0.5  # a factor of 1.6
+_UNSEEN_REACH = 6.0  # 25 units of what no training scan had
 
 
 class Subspace(NamedTuple):
@@ -59,22 +62,24 @@ class UsualTexture(NamedTuple):
 
 
 class UsualValues(NamedTuple):
-    """For each variable, on a logarithmic scale, the mean and how far from it a value may lie."""
+    """For each variable, the range of logarithms that is no surprise."""
 
     knees: Reals
-    means: Reals
-    reaches: Reals
+    lowest: Reals
+    highest: Reals
 
     @classmethod
     def of(cls, values: Reals) -> Self:
         scaled = logarithms(values, knees := knees_of(values))
         means, deviations = moments(scaled)
-        seen = np.ceil(4 * np.fmax.reduce(np.abs(scaled - means), axis=0)) / 4
-        reaches = np.maximum(np.maximum(_WIDEST * deviations, 2 * seen), np.where(means, _LEAST_REACH, _UNSEEN_REACH))
-        return cls(knees, means, reaches)
+        least = np.maximum(_WIDEST * deviations, np.where(means, _LEAST_REACH, _UNSEEN_REACH))
+        seen = np.fmax.reduce([means - scaled, scaled - means], axis=1)
+        below, above = np.maximum(least, np.ceil(4 * seen) / 2)  # twice as far, too coarsely to give a value away
+        return cls(knees, means - below, means + above)
 
-    def beyond(self, values: Reals) -> Reals:
-        return np.asarray(np.abs(logarithms(values, self.knees) - self.means) > self.reaches)
+    def beyond(self, values: Reals) -> Mask:
+        scaled = logarithms(values, self.knees)
+        return (scaled < self.lowest) | (scaled > self.highest)
 
 
 class Novelty(NamedTuple):
@@ -88,6 +93,8 @@ class Novelty(NamedTuple):
     @classmethod
     def of(cls, profiles: Sequence[Profile], patients: Indices, folds: Indices, textures: Sequence[str]) -> Self:
         layout = Layout.of(profiles, patients, [*RECORDS, *textures])
+        if patients.max() + 1 < _FEW_GROUPS:  # such as sites, which are too few to tell what another would be like
+            folds = np.arange(len(folds)) % (folds.max() + 1)
         return cls(
             layout,
             {table: UsualTexture.of(both_lungs(layout.texture(profiles, table)), folds) for table in layout.widths},
@@ -105,28 +112,25 @@ class Novelty(NamedTuple):
     def phrases(self, profiles: Sequence[Profile]) -> list[str]:
         """The first way in which each scan is unusual."""
         found: dict[int, str] = {}
-        for scan, phrase in (*self._odd_values(profiles), *self._odd_textures(profiles)):
-            found.setdefault(scan, phrase)
+        for scan, source, lung in self._oddities(profiles):
+            if scan not in found:
+                found[scan] = self.layout.phrase(profiles[scan], source, [lung])
         return [found.get(scan, "") for scan in range(len(profiles))]
 
-    def _odd_values(self, profiles: Sequence[Profile]) -> Iterator[tuple[int, str]]:
+    def _oddities(self, profiles: Sequence[Profile]) -> Iterator[tuple[int, Source, int]]:
+        """Each with its scan and its lung."""
         for table, usual in self.values.items():
-            records, variables = records_of(profiles, table), self.layout.variables(profiles, table, len(LUNGS))
-            for row, variable in np.argwhere(usual.beyond(variables.values)).tolist():
-                (scan, lung), (_, column, other_lung) = divmod(row, len(LUNGS)), variables.sources[variable]
-                if table != FINDINGS:
-                    yield scan, clinical_phrase(column, records[scan])
-                elif not other_lung and not zone_of(column):
-                    yield scan, finding_phrase(column, records[scan], [lung])
+            values, sources, _ = self.layout.variables(profiles, table, len(LUNGS))
+            for row, variable in np.argwhere(usual.beyond(values)).tolist():
+                if not (source := sources[variable]).other_lung and not (table == FINDINGS and zone_of(source.column)):
+                    yield row // len(LUNGS), source, row % len(LUNGS)
         for table, closed in self.closed.items():
-            for scan, column in _new_categories(self.layout, records_of(profiles, table), table):
+            for scan, column in _new_categories(self.layout, profiles, table):
                 if column in closed:
-                    yield scan, clinical_phrase(column, profiles[scan].records[table])
-
-    def _odd_textures(self, profiles: Sequence[Profile]) -> Iterator[tuple[int, str]]:
-        for table, usual in self.textures.items():
-            for scan in np.flatnonzero(self._distances(profiles, table) > usual.limits[1]).tolist():
-                yield scan, TEXTURES[table]
+                    yield scan, Source(table, column), 0
+        for table, texture in self.textures.items():
+            for scan in np.flatnonzero(self._distances(profiles, table) > texture.limits[1]).tolist():
+                yield scan, Source(table), 0
 
     def _distances(self, profiles: Sequence[Profile], table: str) -> Reals:
         return self.textures[table].subspace.distances(both_lungs(self.layout.texture(profiles, table)))
@@ -134,16 +138,12 @@ class Novelty(NamedTuple):
 
 def _closed(layout: Layout, profiles: Sequence[Profile], table: str) -> NDArray[np.str_]:
     worded = {column for column, category in layout.columns[table].tolist() if category != NUMBER}
-    return np.array(
-        sorted(worded - {column for _, column in _new_categories(layout, records_of(profiles, table), table)}), np.str_
-    )
+    return np.array(sorted(worded - {column for _, column in _new_categories(layout, profiles, table)}), np.str_)
 
 
-def _new_categories(layout: Layout, records: Sequence[Record], table: str) -> Iterator[tuple[int, str]]:
+def _new_categories(layout: Layout, profiles: Sequence[Profile], table: str) -> Iterator[tuple[int, str]]:
     known = set(map(tuple, layout.columns[table].tolist()))
-    for scan, record in enumerate(records):
-        yield from (
-            (scan, column)
-            for column, value in record.items()
-            if isinstance(value, str) and (column, value) not in known
-        )
+    for scan, record in enumerate(records_of(profiles, table)):
+        for column, value in record.items():
+            if isinstance(value, str) and (column, value) not in known:
+                yield scan, column

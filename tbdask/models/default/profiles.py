@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tbdask.anatomy.grid import SIDE_NAMES
 from tbdask.arrays import Floats, Indices
+from tbdask.errors import UsageError
 from tbdask.findings.results import ZONES
 
 FINDINGS, CLINICAL, ACQUISITION = RECORDS = "measurements", "clinical", "acquisition"
@@ -54,7 +55,14 @@ def stacked(profiles: Sequence[Profile], table: str, width: int) -> Floats:
     """[scan, lung, feature]. What describes a whole scan stands for both lungs."""
     values = np.full((len(profiles), len(LUNGS), width), np.nan, np.float32)
     for own, profile in zip(values, profiles, strict=True):
-        own[:] = profile.textures.get(table, np.nan)
+        if (texture := profile.textures.get(table)) is None:
+            continue
+        if texture.shape[1] != width:
+            raise UsageError(
+                f"A scan's table '{table}' gives {texture.shape[1]} features, and the model takes {width}. "
+                "Compute all scans' features with the same settings."
+            )
+        own[:] = texture
     return values
 
 
@@ -81,15 +89,13 @@ def _textures(table: str, rows: pd.DataFrame) -> Iterator[tuple[str, Floats]]:
 
 
 def _pooled(values: Floats, z_mm: NDArray[Any], sizes: NDArray[Any]) -> NDArray[Any]:
-    """The mean of a lung's parts, and how far from it lie the extremes and each zone's mean."""
+    """The largest and smallest of a lung's parts, their mean, and each zone's. Cube roots tame the long tails."""
     kept = sizes >= _SMALLEST_PART * np.median(sizes)
-    values, z_mm, sizes = values[kept], z_mm[kept], sizes[kept]
+    values, z_mm, sizes = np.cbrt(values[kept]), z_mm[kept], sizes[kept]
     zone = np.digitize(z_mm, np.linspace(z_mm.min(), z_mm.max(), len(ZONES) + 1)[1:-1])
-    weights = sizes * (zone == np.arange(len(ZONES))[:, None])
+    weights = np.vstack([sizes, sizes * (zone == np.arange(len(ZONES))[:, None])])
     weights[~weights.any(axis=1)] = sizes
-    mean = sizes @ values / sizes.sum()
-    others = np.vstack([values.max(axis=0), values.min(axis=0), weights @ values / weights.sum(axis=1)[:, None]])
-    return np.append(mean, others - mean)
+    return np.vstack([values.max(axis=0), values.min(axis=0), weights @ values / weights.sum(axis=1)[:, None]]).ravel()
 
 
 def _deep(rows: pd.DataFrame) -> Iterator[tuple[str, Floats]]:

@@ -55,10 +55,18 @@ def ridge_path(features: Reals, targets: Reals, patients: Indices, penalties: Re
         size, own = members.shape[1], basis[members]
         others_mean = -targets[members].sum(axis=1, keepdims=True) / (rows - size)
         for score, residual, shares in zip(scores, residuals, explained, strict=True):
-            influence = (own * shares) @ own.mT + 1 / rows
-            errors = np.linalg.solve(np.eye(size) - influence, residual[members])
-            score[members] = targets[members] - errors - others_mean
+            factors = np.dstack([own * np.sqrt(shares), np.full((*members.shape, 1), rows**-0.5)])
+            score[members] = targets[members] - _left_out(factors, residual[members]) - others_mean
     return features.T @ residuals / penalties[:, None, None], scores
+
+
+def _left_out(factors: Reals, residuals: Reals) -> Reals:
+    """Each patient's errors in a fit without them. Their block of the hat matrix is `factors` times its transpose."""
+    _, size, rank = factors.shape
+    if size <= rank:
+        return np.asarray(np.linalg.solve(np.eye(size) - factors @ factors.mT, residuals))
+    # By Woodbury's identity, the cost stays linear when a group is a whole site.
+    return residuals + factors @ np.linalg.solve(np.eye(rank) - factors.mT @ factors, factors.mT @ residuals)
 
 
 def _principal_axes(features: Reals) -> tuple[Reals, Reals]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tbdask.arrays import Reals
 
 FARTHEST = 4.0  # deviations
-_FEWEST_KNOWN = 4
+FEWEST_KNOWN = 4
 _ROUNDING = 1e-6
 
 
@@ -35,7 +35,7 @@ class Scaler(NamedTuple):
 def moments(values: NDArray[Any]) -> tuple[Reals, Reals]:
     """Each column's mean and deviation. Both are 0 if so few values are known that they would give them away."""
     known = np.isfinite(values)
-    known &= known.sum(axis=0) >= _FEWEST_KNOWN
+    known &= known.sum(axis=0) >= FEWEST_KNOWN
     counts = known.sum(axis=0).clip(1)
     means = np.where(known, values, 0).sum(axis=0, dtype=np.float64) / counts
     centred = np.where(known, values - means, 0)

@@ -27,19 +27,19 @@ class Task(NamedTuple):
         return int(self.classes.shape[1])
 
     @property
-    def count(self) -> int:
+    def class_count(self) -> int:
         return max(2, int(self.classes.max()) + 1)
 
     @property
     def told_apart(self) -> range:
         """The classes that are each told from the rest."""
-        return range(self.count == 2, self.count)
+        return range(self.class_count == 2, self.class_count)
 
     def row_weights(self, patients: Indices) -> Reals:
         """What each sample counts for. A patient's samples count as one to the degree that their labels agree."""
         known = self.classes.ravel() >= 0
         owners = np.unique(np.repeat(patients, self.samples)[known], return_inverse=True)[1]
-        centred = np.eye(self.count)[self.classes.ravel()[known]]
+        centred = np.eye(self.class_count)[self.classes.ravel()[known]]
         centred -= centred.mean(axis=0)
         sizes, own = np.bincount(owners), np.bincount(owners, (centred**2).sum(axis=1))
         together = sum(np.bincount(owners, column) ** 2 for column in centred.T) - own
