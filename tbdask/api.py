@@ -29,8 +29,8 @@ class Settings(TypedDict, total=False):
     label_sides: str | None
     orientation: str | None
     common_slice_mm: float | None
-    features: Sequence[str]
-    models: Sequence[str]
+    features: Sequence[str] | None
+    models: Sequence[str] | None
     folds: int
     seed: int
     workers: int | None

@@ -31,6 +31,16 @@ LabelTable = Annotated[
 Targets = Annotated[str | None, Option(metavar="LIST", help="The table's columns to predict.")]
 Clinical = Annotated[str | None, Option(metavar="LIST", help="The table's clinical columns, for the default model.")]
 Group = Annotated[str | None, Option(metavar="COLUMN", help="The table's column of patients.")]
+Site = Annotated[str | None, Option(metavar="COLUMN", help="The table's column of sites. Each is held out in turn.")]
+Model = Annotated[
+    str | None, Option(metavar="PATH", help="Predict with OUT/model of an earlier run, and its settings.")
+]
+Features = Annotated[
+    str | None, Option(metavar="LIST", help="Any of graph, slices, findings and deep. Default: all but deep.")
+]
+Models = Annotated[
+    str | None, Option(metavar="LIST", help="Any of default, svm, graph-cnn and voting. The first one predicts.")
+]
 JobFile = Annotated[str | None, Option(metavar="PATH", help="Settings as TOML. Flags override them.")]
 Orientation = Annotated[str | None, Option(help="Axes, such as LPS, of scans whose headers give none.")]
 Workers = Annotated[int | None, Option(help="Local processes. Default: what the cores and memory allow.")]
@@ -78,25 +88,17 @@ def run(
     targets: Targets = None,
     clinical: Clinical = None,
     group: Group = None,
-    site: Annotated[
-        str | None, Option(metavar="COLUMN", help="The table's column of sites. Each is held out in turn.")
-    ] = None,
+    site: Site = None,
     label_sides: Annotated[
         str | None, Option(metavar="HOW", help="as-given, or swapped if the table's left is the patient's right.")
     ] = None,
-    model: Annotated[
-        str | None, Option(metavar="PATH", help="Predict with OUT/model of an earlier run, and its settings.")
-    ] = None,
+    model: Model = None,
     job: JobFile = None,
-    features: Annotated[
-        str | None, Option(metavar="LIST", help="Any of graph, slices, findings and deep. Default: all but deep.")
-    ] = None,
+    features: Features = None,
     common_slice_mm: Annotated[
         float | None, Option(metavar="MM", help="Blur thinner scans to this slice thickness before taking texture.")
     ] = None,
-    models: Annotated[
-        str | None, Option(metavar="LIST", help="Any of default, svm, graph-cnn and voting. The first one predicts.")
-    ] = None,
+    models: Models = None,
     orientation: Orientation = None,
     workers: Workers = None,
     scheduler: Annotated[str | None, Option(help="A Dask scheduler's address or file.")] = None,
@@ -142,7 +144,11 @@ def check(
     targets: Targets = None,
     clinical: Clinical = None,
     group: Group = None,
+    site: Site = None,
+    model: Model = None,
     job: JobFile = None,
+    features: Features = None,
+    models: Models = None,
     orientation: Orientation = None,
     workers: Workers = None,
     manifest: Annotated[str | None, Option(metavar="FILE", help="Draft a table of the scans, to edit and run.")] = None,
@@ -159,6 +165,10 @@ def check(
         targets=targets,
         clinical=clinical,
         group=group,
+        site=site,
+        model=model,
+        features=features,
+        models=models,
         orientation=orientation,
         workers=workers,
     )

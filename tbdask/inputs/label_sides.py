@@ -103,6 +103,12 @@ def _meanings(classes: Sequence[str]) -> list[bool | str]:
     return [category_key(name) if (said := answer(name)) is None else said for name in classes]
 
 
+def swapped_classes(classes: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...]]:
+    """The labels and classes that `swap_sides` turns into these."""
+    empty = pd.DataFrame({label: pd.Categorical([], names) for label, names in classes.items()})
+    return {label: tuple(column.cat.categories) for label, column in swap_sides(empty)[0].items()}
+
+
 def _partners(names: Collection[str]) -> dict[str, str]:
     """Each heading or class whose opposite is there too, with that opposite."""
     by_key = {heading_key(name): name for name in names}

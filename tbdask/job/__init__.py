@@ -100,7 +100,9 @@ class Job(BaseModel, frozen=True, extra="forbid"):
     def settings_of(self, model: str) -> dict[str, Any]:
         """The sections that shape a model and its features, with nothing left to be filled in or found on a disk."""
         names = {name for feature in self.learns_from(model) for name in _FEATURE_SETTINGS[feature]}
-        sections = self.model_dump(mode="json", include=names, exclude={"deep": {"weights"}})
+        unused = {"weights"} if model == "voting" else {"weights", "epochs"}
+        # Whether masks can be trusted is a fact about each cohort.
+        sections = self.model_dump(mode="json", include=names - {"trust_masks"}, exclude={"deep": unused})
         if model == "default":
             sections["default_model"] = {"features": list(self.learns_from(model))}
         if model == "voting":

@@ -15,11 +15,12 @@ from tbdask.job import Job
 from tbdask.locations import Location
 from tbdask.pipeline.dicom_index import DicomIndex
 from tbdask.pipeline.draft import write_draft
+from tbdask.pipeline.equipment import equip
 from tbdask.pipeline.estimate import estimate
 from tbdask.pipeline.inspection import Inspection, inspect_scans
 from tbdask.pipeline.plan import read_cohort_labels
 from tbdask.pipeline.roster import draw_up
-from tbdask.store.model import load_model
+from tbdask.store.model import SavedModel
 from tbdask.store.records import Roster
 
 if TYPE_CHECKING:
@@ -49,7 +50,12 @@ def check_cohort(scans: Location, job: Job, manifest: Location | None = None) ->
     blocking: list[str] = []
     cohort = _find(scans, job, blocking)
     inspections = inspect_scans(cohort.scans, job.orientation)
-    labels, roster, notes = _people(cohort, scans, job, blocking)
+    saved = None
+    try:
+        job, saved, *_ = equip(job, {}, lambda _: None)
+    except UsageError as fault:
+        blocking.append(str(fault))
+    labels, roster, notes = _people(cohort, scans, job, saved, blocking)
     failing = {scan.id: found.fault for scan, found in zip(cohort.scans, inspections, strict=True) if found.fault}
     lines = [
         _headline(cohort, roster),
@@ -85,11 +91,11 @@ def _find(scans: Location, job: Job, blocking: list[str]) -> Cohort:
 
 
 def _people(
-    cohort: Cohort, scans: Location, job: Job, blocking: list[str]
+    cohort: Cohort, scans: Location, job: Job, saved: SavedModel | None, blocking: list[str]
 ) -> "tuple[Labels | None, Roster, list[str]]":
     labels, nobody = None, Roster(members={})
     try:
-        labels = read_cohort_labels(job, cohort, load_model(job.model) if job.model else None)
+        labels = read_cohort_labels(job, cohort, saved) if saved or not job.model else None
     except UsageError as fault:
         blocking.append(str(fault))
     try:

@@ -53,8 +53,8 @@ def _export_submission(folder: OutputFolder, what: str, to: Path, *, overwrite: 
     present = [scan for scan, member in folder.members().items() if not member.missing]
     if not (tested := sorted(set(present) - predictions.labelled)):
         raise UsageError(
-            f"Every scan in {folder.root} has labels, so there is nothing to submit. Add the test scans to SCANS, "
-            f"or run them into another folder with --model {folder.model}."
+            f"Every scan in {folder.root} has labels, so there is nothing to submit. "
+            "Run the test scans into another folder with --model, or add them to SCANS."
         )
     by_scan = predictions.by_scan()
     if lacking := [scan for scan in tested if scan not in by_scan]:

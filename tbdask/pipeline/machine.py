@@ -14,10 +14,10 @@ from distributed.system import memory_limit
 _BYTES_PER_WORKER = 1.5 * 2**30
 
 
-def default_workers(root: Path = Path("/")) -> int:
+def default_workers(root: Path = Path("/"), *, bytes_each: float = 0) -> int:
     quotas = (limit.split() for limit in _cgroup_limits(root, "", "cpu.max"))
     cores = [math.ceil(int(quota) / int(period)) for quota, period in quotas if quota != "max"]
-    return max(1, min(cpu_count(), *cores, int(memory_bytes(root) // _BYTES_PER_WORKER)))
+    return max(1, min(cpu_count(), *cores, int(memory_bytes(root) // max(bytes_each, _BYTES_PER_WORKER))))
 
 
 def memory_bytes(root: Path = Path("/")) -> int:

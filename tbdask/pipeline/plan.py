@@ -13,13 +13,12 @@ from tbdask.job import Job
 from tbdask.locations import Location
 from tbdask.pipeline.backbone import Backbone
 from tbdask.pipeline.dicom_index import DicomIndex
-from tbdask.pipeline.extras import require_extra
-from tbdask.pipeline.lungmask import Lungmask
+from tbdask.pipeline.equipment import BACKBONE_SETTING, equip
 from tbdask.pipeline.progress import Reporter
 from tbdask.pipeline.roster import draw_up
 from tbdask.pipeline.work import Work
 from tbdask.store.folder import OutputFolder
-from tbdask.store.model import SavedModel, load_model
+from tbdask.store.model import SavedModel
 from tbdask.store.records import DicomFolders, Roster
 
 # Importing the models takes a second, which a run for features alone is spared.
@@ -27,8 +26,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from tbdask.inputs.labels import Labels
-
-_BACKBONE = "backbone_sha256"
 
 
 @dataclass(frozen=True)
@@ -57,7 +54,7 @@ class Plan:
         """For the record. The path of a private scan's mask may bear the patient's name."""
         is_private = any(work.files.is_private and work.files.mask for work in self.scans)
         withheld: dict[str, JsonValue] = {"masks": "(withheld)"} if is_private and self.job.masks else {}
-        return self.job.model_dump(mode="json") | withheld | {_BACKBONE: self.backbone.sha256}
+        return self.job.model_dump(mode="json") | withheld | {BACKBONE_SETTING: self.backbone.sha256}
 
 
 def make_plan(scans: Location, folder: OutputFolder, job: Job, reporter: Reporter, *, prune: bool) -> Plan:
@@ -72,15 +69,15 @@ def make_plan(scans: Location, folder: OutputFolder, job: Job, reporter: Reporte
     if prune and cohort.unreadable:
         raise UsageError(f"--prune cannot tell which scans have gone while {cohort.unreadable} cannot be read.")
     reporter.say(*cohort.notes)
-    job, saved = _load_model(job.model, job, folder) if job.model else (job, None)
+    if job.model and folder.has_model():
+        raise UsageError(
+            f"{folder.root} holds a trained model and its out-of-fold predictions, which --model would replace. "
+            "Give another --out, or give --labels without --model: scans without a row are predicted too."
+        )
+    job, saved, lungmask, backbone = equip(job, folder.settings(), reporter.say)
     labels = read_cohort_labels(job, cohort, saved)
     roster, notes = draw_up(cohort, scans, labels, earlier)
     reporter.say(*(labels.notes if labels else ()), *notes)
-    job = job.keeping_idle_settings(folder.settings())
-    lungmask = Lungmask.checked(job.lungmask_weights) if job.segmenter == "lungmask" else None
-    if job.needs_graph_network:
-        require_extra("The model graph-cnn", "torch")
-    backbone = _backbone(job, saved, folder, reporter)
     work = (Work(folder.scan(each.id), each, job, None if each.mask else lungmask, backbone) for each in cohort.scans)
     return Plan(
         job,
@@ -92,21 +89,6 @@ def make_plan(scans: Location, folder: OutputFolder, job: Job, reporter: Reporte
         saved,
         backbone,
     )
-
-
-def _backbone(job: Job, saved: SavedModel | None, folder: OutputFolder, reporter: Reporter) -> Backbone:
-    """Without the deep feature, nothing is loaded: the last run's weights are taken to stand, and so its results."""
-    deep = job.deep
-    if "deep" not in job.features:
-        return Backbone(deep.backbone, deep.weights, str(folder.settings().get(_BACKBONE, "")), deep.pixels, deep.cells)
-    reporter.say(f"Loading {deep.backbone}{'' if deep.weights else ', which is downloaded on first use'}.")
-    backbone = Backbone.checked(deep.backbone, deep.weights, deep.pixels, deep.cells)
-    if saved and saved.provenance.backbone_sha256 not in ("", backbone.sha256):
-        raise UsageError(
-            f"The model in {job.model} was trained on other weights for {deep.backbone} than those in "
-            f"{deep.weights or 'the Hugging Face hub'}. Give that file as weights in the job file's [deep]."
-        )
-    return backbone
 
 
 def _find_cohort(scans: Location, job: Job, folder: OutputFolder, earlier: Roster, index: DicomIndex) -> Cohort:
@@ -121,8 +103,12 @@ def _find_cohort(scans: Location, job: Job, folder: OutputFolder, earlier: Roste
 def read_cohort_labels(job: Job, cohort: Cohort, saved: SavedModel | None) -> "Labels | None":
     if not (path := job.labels):
         return None
+    from tbdask.inputs.label_sides import swapped_classes
     from tbdask.inputs.labels import Expected, read_labels
 
+    expected_classes = saved.classes if saved else {}
+    if job.label_sides == "swapped":  # They are swapped back once they have been read.
+        expected_classes = swapped_classes(expected_classes)
     ids = [scan.id for scan in cohort.scans]
     return read_labels(
         path,
@@ -131,15 +117,8 @@ def read_cohort_labels(job: Job, cohort: Cohort, saved: SavedModel | None) -> "L
         clinical=job.clinical,
         group=job.group,
         site=job.site,
-        expected=Expected(saved.classes, saved.provenance.clinical) if saved else None,
+        expected=Expected(expected_classes, saved.provenance.clinical) if saved else None,
         patients=cohort.patients,
         timepoints=cohort.timepoints,
         aliases=cohort.aliases,
     )
-
-
-def _load_model(path: Location, job: Job, folder: OutputFolder) -> tuple[Job, SavedModel]:
-    from tbdask.pipeline.saved_model import adopt_settings
-
-    saved = load_model(path)
-    return adopt_settings(job, saved, folder), saved

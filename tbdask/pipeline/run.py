@@ -19,6 +19,7 @@ from tbdask.errors import (
 from tbdask.job import Job
 from tbdask.locations import Location, S3Path, each
 from tbdask.pipeline.cluster import as_outage, local_cluster, remote_cluster
+from tbdask.pipeline.estimate import local_workers
 from tbdask.pipeline.features import Update
 from tbdask.pipeline.fitness import Needs, await_a_worker, check_cluster
 from tbdask.pipeline.inspection import inspect_scans
@@ -62,7 +63,7 @@ def run_job(
         @functools.cache
         def submitter() -> Submitter:
             """A local cluster starts only when there is work for it."""
-            cluster = client or stack.enter_context(local_cluster(job.workers))
+            cluster = client or stack.enter_context(local_cluster(local_workers(plan.job)))
             if not cluster.nthreads():
                 reporter.say("The scheduler has no workers yet. Waiting for one.")
                 await_a_worker(cluster, needs)
@@ -162,12 +163,19 @@ def _predict(plan: Plan, submitter: Callable[[], Submitter], folder: OutputFolde
     labels, saved = plan.labels, plan.saved
     learning = Learning(folder, plan.job, plan.backbone, plan.clinical(), submitter, reporter.say)
     if not learning.keys:
+        folder.forget_predictions()
+        reporter.say("No scan has all the features that the models learn from, so there are no predictions.")
         return
     if labels:
         labels, notes = with_sides_settled(labels, learning)
         reporter.say(*notes)
     if saved:
         reporter.say(*predict_with(saved, labels, learning))
+        if labels and any(work.files.is_private for work in plan.scans):
+            reporter.say(
+                "DICOM pseudonyms differ between cohorts, so a patient who was trained on is known only by a shared "
+                "image. If patients may overlap, give both cohorts manifests with the same patient ids."
+            )
     elif labels:
         reporter.say(*train_on(labels, learning))
     reporter.say(*metric_lines(folder))

@@ -53,9 +53,20 @@ def with_groups_joined(labels: Labels, learning: Learning) -> tuple[Labels, tupl
 
 
 def patient_hashes(scan: str, labels: Labels, learning: Learning) -> set[str]:
-    """By which another cohort can tell this scan's patient. A scan's own id names nobody: cohorts share those."""
-    names = {learning.patients[scan], labels.patients.get(scan, scan)} - learning.keys.keys()
-    return {key_of("patient", name_key(name)) for name in names}
+    """By which another cohort can tell this scan's patient. A scan without one is its own."""
+    return {key_of("patient", name_key(name)) for name in (learning.patients[scan], labels.patients.get(scan, scan))}
+
+
+def without_clinical_values(learning: Learning) -> tuple[str, ...]:
+    """A note, if the default model takes such columns and some scans have none."""
+    values = learning.clinical.reindex(list(learning.keys))
+    bare = values.index[values.isna().all(axis=1)]
+    if learning.job.models[0] != "default" or values.empty or bare.empty:
+        return ()
+    return (
+        f"The model also takes {some(values.columns)}, which count as missing for {some(bare)}. "
+        "Give those scans a row in the table of --labels, with or without labels.",
+    )
 
 
 def labels_key(labels: Labels, learning: Learning) -> str:

@@ -6,10 +6,12 @@ from operator import methodcaller
 from statistics import median
 
 from tbdask.errors import counted, some
+from tbdask.models.scores import LabelScores
 from tbdask.store.folder import OutputFolder
 from tbdask.store.stages import STAGES
 from tbdask.store.summary import Summary
 
+_NOTABLE_GAP = 0.05
 _SCORES = "{model}, {label}: AUC {auc:.2f} ({auc_low:.2f} to {auc_high:.2f}), accuracy {accuracy:.2f}"
 
 
@@ -48,5 +50,13 @@ def metric_lines(folder: OutputFolder) -> Iterator[str]:
         yield f"These scans are unlike the training scans, so their scores mean little: {some(predictions.unusual)}."
     if predictions.evaluation:
         yield f"\n{'Cross-validated' if predictions.out_of_fold else 'Validated'}, with 95% intervals:"
-        for row in predictions.evaluation.metrics:
-            yield _SCORES.format_map(dict(row)) if row.auc_low is not None else f"{row.model}, {row.label}: no AUC"
+        yield from map(_metric_line, predictions.evaluation.metrics)
+
+
+def _metric_line(row: LabelScores) -> str:
+    """Pooling misleads where prevalence differs between folds, as it can between sites."""
+    if row.auc is None or row.auc_low is None:
+        return f"{row.model}, {row.label}: no AUC"
+    within = row.auc_within_folds
+    apart = within is not None and abs(within - row.auc) > _NOTABLE_GAP
+    return _SCORES.format_map(dict(row)) + (f"; AUC within folds {within:.2f}" if apart else "")

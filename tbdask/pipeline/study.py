@@ -13,7 +13,13 @@ from tbdask.pipeline.exhibits import compare_feature_sets, plot_channels
 from tbdask.pipeline.learners import default_learner, learner_of
 from tbdask.pipeline.learning import Learning
 from tbdask.pipeline.predictions import as_table, evaluated, predictions_of, study_of
-from tbdask.pipeline.settling import earlier_model, labels_key, patient_hashes, with_groups_joined
+from tbdask.pipeline.settling import (
+    earlier_model,
+    labels_key,
+    patient_hashes,
+    with_groups_joined,
+    without_clinical_values,
+)
 from tbdask.pipeline.training import Trained
 from tbdask.store.model import Provenance, SavedClassifier, SavedModel, save_model
 from tbdask.store.records import key_of
@@ -31,7 +37,7 @@ def train_on(labels: Labels, learning: Learning) -> tuple[str, ...]:
         return earlier.notes
     labels, notes = with_groups_joined(labels, learning)
     splits = Splits.of(labels.targets.reindex(list(learning.keys)), labels.patients, job.folds, job.seed, labels.sites)
-    notes += tuple(splits.caveats())
+    notes += *splits.caveats(), *without_clinical_values(learning)
     if not (feasible := splits.feasible_labels()):
         folder.forget_predictions()
         return *notes, f"No label could be trained, so there are no predictions.{earlier_model(folder)}"

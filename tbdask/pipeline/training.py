@@ -1,6 +1,7 @@
 """Nested cross-validation, final fits and prediction, as tasks on the cluster.
 
-No task holds a whole table. Training gathers a sample of bounded size, and prediction goes partition by partition.
+No task holds a whole table. Training gathers only what its learner takes of each scan, and prediction goes
+partition by partition.
 """
 
 import time

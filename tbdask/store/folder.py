@@ -184,9 +184,11 @@ class OutputFolder:
             write_csv(self.root / "measurements.csv", header, rows)
         else:
             (self.root / "measurements.csv").unlink(missing_ok=True)
-        if predictions := self.current_predictions():
-            for stem, table in predictions.tables().items():
-                write_csv(self.root / f"{stem}.csv", *table)
+        if not (predictions := self.current_predictions()):
+            self.forget_predictions()
+            return
+        for stem, table in predictions.tables().items():
+            write_csv(self.root / f"{stem}.csv", *table)
 
     def write_index(self, page: str) -> None:
         put(self.index, page.encode())

@@ -42,7 +42,7 @@ def _circle(radius: int) -> Reals:
     """The points' offsets along rows and columns."""
     points = _POINTS_PER_RADIUS * radius
     angles = 2 * np.pi * np.arange(points) / points
-    return np.round(radius * np.array([-np.sin(angles), np.cos(angles)]), 5)
+    return np.asarray(np.round(radius * np.array([-np.sin(angles), np.cos(angles)]), 5))
 
 
 def _taps(offsets: Reals, places: range) -> tuple[Indices, Reals]:

@@ -23,7 +23,7 @@ def write(folder, numbers):
         lesions = [Lesion("effusion", side, volume_ml=70) for side, has in ((2, left), (1, right)) if has]
         chest = simulate_chest(n, scale=0.45, spacing_mm=(5, 2, 2), lesions=lesions)
         save(folder / "scans" / f"s{n}.nii.gz", chest.ct.voxels, chest.ct.grid)
-        rows.append((f"s{n}", f"P{n}", "ABC"[n % 3], left, right, relapse, 30 + 30 * relapse + n % 7))
+        rows.append((f"s{n}", f"s{n}", "ABC"[n % 3], left, right, relapse, 30 + 30 * relapse + n % 7))
     table = pd.DataFrame(rows, columns=["scan", "patient", "Hospital", *TARGETS, "Age"])
     table.to_csv(folder / "labels.csv", index=False)
     return table.set_index("scan")
@@ -65,12 +65,12 @@ def test_each_site_is_held_out_in_turn(study, tmp_path):
 def test_external_validation_trains_nothing_and_leaves_out_known_patients(run, study, tmp_path, capsys):
     trained, table = study(), write(tmp_path, EXTERNAL)
     shutil.copy(trained.path.parent / "scans" / "s0.nii.gz", tmp_path / "scans" / "copy.nii.gz")
-    table.loc["copy"] = table.loc["s20"].replace("P20", "Q")
-    table.loc["s25", "patient"] = "p-03"
+    table.loc["copy"] = table.loc["s20"].replace("s20", "Q")
+    table.loc["s25", "patient"] = "S-03"
     table.replace({"Relapse": {0: "no", 1: "yes"}}).to_csv(tmp_path / "labels.csv")
 
     def again(labels):
-        settings = {"model": trained.path, "features": "slices,findings", "quiet": False}
+        settings = {"model": trained.path, "features": "slices,findings", "models": None, "quiet": False}
         return run(tmp_path / "scans", tmp_path / "out", labels=labels, **settings)
 
     results, strangers = again(tmp_path / "labels.csv"), [f"s{n}" for n in range(20, 25)]
@@ -91,6 +91,23 @@ def test_external_validation_trains_nothing_and_leaves_out_known_patients(run, s
     assert not (results.path / "metrics.csv").exists()
     assert np.ptp(again(None).predictions.Relapse) < np.ptp(predictions.Relapse) / 2
     assert "also takes Age" in capsys.readouterr().err
+
+
+def test_a_swapped_table_is_read_for_the_models_own_side(run, study, tmp_path):
+    trained = study(shutil.copytree(study().path, tmp_path / "trained"), targets="PleurisyLeft")
+    table = write(tmp_path, EXTERNAL)
+    table.rename(columns={"PleurisyLeft": "PleurisyRight", "PleurisyRight": "PleurisyLeft"}).to_csv(tmp_path / "t.csv")
+    settings = {
+        "model": trained.path,
+        "features": "slices,findings",
+        "models": None,
+        "label_sides": "swapped",
+        "trust_masks": True,
+    }
+    metrics = run(tmp_path / "scans", tmp_path / "out", labels=tmp_path / "t.csv", **settings).metrics
+    assert list(metrics.loc[0, ["label", "auc"]]) == ["PleurisyLeft", 1]
+    checkup = tbdask.check(tmp_path / "scans", model=trained.path, slices={"view": "whole"})
+    assert "trained with each-lung" in checkup.blocking[0]
 
 
 def test_the_severity_score_never_reaches_a_model(run, study, tmp_path):

@@ -103,7 +103,9 @@ def test_a_saved_model_scores_the_test_scans_alike(run, follow, task, tmp_path, 
     job = JOBS[0].with_stem(f"imageclef-{name}")
     trained = follow(job, targets=COLUMNS_2019[:1] if "2019" in name else COLUMNS_2020[:2], **changes)
     features = "graph" if "2019" in name else None  # The model adds `deep` to the default features.
-    again = run(task / "scans" / "TestSet", tmp_path, masks=task / "masks1", model=trained.path, features=features)
+    again = run(
+        task / "scans" / "TestSet", tmp_path, masks=task / "masks1", model=trained.path, features=features, models=None
+    )
     pd.testing.assert_frame_equal(again.predictions, trained.predictions[-2:].reset_index(drop=True), atol=1e-6)
 
 
