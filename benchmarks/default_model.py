@@ -54,14 +54,14 @@ class Bench:
     def __init__(self, client, cohort: Path, clinical: pd.DataFrame) -> None:
         learning = Learning(OutputFolder.open(cohort / "out"), Job(), None, clinical, None, print)
         self.trainer, self.scans = Trainer(client, learning.partitions), pd.Index(learning.keys)
-        self.learner = learner_of("default", Job(), {}, None)
-        self.samples = self.trainer.sample(self.learner, list(self.scans))
+        learner = learner_of("default", Job(), {}, None)
+        self.families, self.samples = learner.estimator.families, self.trainer.sample(learner, list(self.scans))
 
     def auc(self, label, seed: int, *, tables=None, patients=None, samples=None) -> float:
         """`label` and `patients` are by scan."""
         patients = label.index.to_series() if patients is None else patients
         splits = Splits.of(label.astype("category").to_frame("y"), patients, folds=5, seed=seed)
-        learner = default_learner(tables or self.learner.tables, splits.names, seed)
+        learner = default_learner(tables or self.families, splits.names, seed)
         folds = (partial(_held_out, learner, splits, fold) for fold in splits.rounds[1:])
         scores = [self.trainer.submit(fold, samples or self.samples) for fold in folds]
         return roc_auc_score(label, pd.concat(self.trainer.client.gather(scores))[label.index])
@@ -80,7 +80,7 @@ def families(client, cohort: Path) -> bool:
     relapse = clinical.age.fillna(45) + rng.normal(0, 8, len(truth)) > 52
     bench, met = Bench(client, cohort, clinical), []
     for name, label in {"texture": truth.kernel == "sharp", "clinical": relapse}.items():
-        choices = {"all": None} | {table: (table,) for table in bench.learner.tables}
+        choices = {"all": None} | {table: (table,) for table in bench.families}
         aucs = pd.Series(
             {key: np.mean([bench.auc(label, seed, tables=tables) for seed in SEEDS]) for key, tables in choices.items()}
         )

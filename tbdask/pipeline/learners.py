@@ -1,5 +1,6 @@
 """Each model and baseline as a job sets it up."""
 
+from dataclasses import replace
 from functools import partial
 
 from tbdask.inputs.label_sides import topics
@@ -36,7 +37,8 @@ def learner_of(model: str, job: Job, labels: Classes, backbone: Backbone) -> Lea
         tables = job.learns_from(model)
         return Learner(tables, slices_by_scan, hybrid, hybrid.restored, joint=True, calibrated=False, thin=thin)
     tables = tuple(table for feature in job.learns_from(model) for table in _DEFAULT_TABLES[feature])
-    return default_learner((*tables, "clinical"), labels, job.seed)
+    learner = default_learner((*tables, "clinical"), labels, job.seed)
+    return replace(learner, tables=(*learner.tables, "acquisition"))  # only to flag a scan from another scanner
 
 
 def default_learner(tables: tuple[str, ...], labels: Classes, seed: int) -> Learner:
