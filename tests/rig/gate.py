@@ -70,9 +70,8 @@ class Gate:
 def dask_setup(_worker):
     gate, open_voxels = Gate(Path(os.environ["GATE"])), supervoxels.open_voxels
 
-    def gated(image):
-        if image.suffix == ".zarr":
-            gate._pass(image.name.removesuffix(".zarr"))
-        return open_voxels(image)
+    def gated(lungs):
+        gate._pass(lungs.parent.parent.name.removesuffix(".zarr"))
+        return open_voxels(lungs)
 
     supervoxels.open_voxels = gated
