@@ -180,7 +180,9 @@ def main() -> int:
         found = {name: measure(work, *run, args.features, args.size) for name, run in runs.items()}
         if args.adults:
             runs = {"adults, one": 1, "adults": 2}
-            found |= {name: measure(work, args.adults, count, "graph,findings", ADULT) for name, count in runs.items()}
+            found |= {
+                name: measure(work, args.adults, count, "graph,slices,findings", ADULT) for name, count in runs.items()
+            }
     print(f"{'':<18}" + "".join(f"{name:>12}" for name in found))
     for field in vars(found["few"]):
         print(f"{field:<18}" + "".join(f"{getattr(column, field):>12.4g}" for column in found.values()))

@@ -76,7 +76,7 @@ def test_a_wrong_secret_is_refused_and_not_repeated(run, s3, trio):
 def test_status_reads_s3(on_s3, tbdask):
     status = tbdask("status", on_s3[0]).finish()
     assert "6 scans: 6 done." in status
-    assert "svm, Infiltrate: AUC" in status
+    assert "default, Infiltrate: AUC" in status
 
 
 def test_export_reads_s3(on_s3, reference, tbdask, tmp_path):
@@ -97,7 +97,8 @@ def test_python_reads_s3(on_s3, reference, s3, keep, tmp_path):
 
 def test_a_model_on_s3_predicts_as_on_disk(on_s3, reference, run, s3, out, trio_reference):
     remote, local = s3.place().fill(trio_reference), out.fill(trio_reference)
-    for prediction in [run(remote, "--model", on_s3[0] / "model"), run(local, "--model", reference / "model")]:
+    options = "--features", "graph,slices,findings", "--model"
+    for prediction in [run(remote, *options, on_s3[0] / "model"), run(local, *options, reference / "model")]:
         prediction.finish()
     assert list(tables(remote)["predictions.csv"]["scan"]) == ["s0", "s1", "s2"]
     assert_same_tables(remote, local)

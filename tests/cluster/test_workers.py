@@ -41,28 +41,30 @@ def altered_tbdask(folder, line):
     return {"PYTHONPATH": str(folder / "altered")}
 
 
-def hold_both_workers(gate, run, out, **how):
+def hold_both_workers(gate, run, out, *options, **how):
+    """Of six scans, two then wait for a third worker. Dask would not always move a task that it has placed."""
     gate.hold()
-    running = run(out, **how)
+    running = run(out, *options, **how)
     running.until(lambda: len(gate.held()) == 2, "both workers to reach the gate")
     return running
 
 
-def test_a_worker_that_joins_gets_work(run, gate, join, out, trio_reference):
-    running = hold_both_workers(gate, run, out)
+def test_a_worker_that_joins_gets_work(run, gate, join, out, cohort, reference):
+    settings = "--features", "graph,slices,findings", "--labels", cohort / "labels.csv"
+    running = hold_both_workers(gate, run, out, *settings, cohort=cohort)
     join()
     running.until(lambda: any(stage == STAGE for stage, _ in records(out)), "a stage that only the newcomer can do")
     gate.open()
     running.finish()
-    assert_same_tables(out, trio_reference)
+    assert_same_tables(out, reference)
 
 
 @pytest.mark.parametrize(
     ("fault", "reason"),
     [("version", "0.0.dev7"), ("source", "same version"), ("secret", "cannot read the input"), ("disk", "the output")],
 )
-def test_an_unfit_worker_stops_the_run_and_is_named(fault, reason, run, gate, join, s3, trio, trio_reference, tmp_path):
-    given, shared = s3.place().fill(trio), Folder(tmp_path / "shared")
+def test_an_unfit_worker_stops_the_run_and_is_named(fault, reason, run, gate, join, s3, cohort, trio_reference, tmp_path):
+    given, shared = s3.place().fill(cohort), Folder(tmp_path / "shared")
     unfit = {
         "version": lambda: {"env": s3.env | altered_tbdask(tmp_path, '__version__ = "0.0.dev7"')},
         "source": lambda: {"env": s3.env | altered_tbdask(tmp_path, "PATCHED = True")},
