@@ -63,7 +63,9 @@ def test_a_worker_that_joins_gets_work(run, gate, join, out, cohort, reference):
     ("fault", "reason"),
     [("version", "0.0.dev7"), ("source", "same version"), ("secret", "cannot read the input"), ("disk", "the output")],
 )
-def test_an_unfit_worker_stops_the_run_and_is_named(fault, reason, run, gate, join, s3, cohort, trio_reference, tmp_path):
+def test_an_unfit_worker_stops_the_run_and_is_named(
+    fault, reason, run, gate, join, s3, cohort, trio_reference, tmp_path
+):
     given, shared = s3.place().fill(cohort), Folder(tmp_path / "shared")
     unfit = {
         "version": lambda: {"env": s3.env | altered_tbdask(tmp_path, '__version__ = "0.0.dev7"')},
