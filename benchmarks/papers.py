@@ -24,7 +24,10 @@ JOBS = Path(__file__).parents[1] / "jobs"
 SEEDS = range(5)
 LEAST_PLANTED, MOST_FROM_CHANCE = 0.75, 0.07
 # VGG19 and 50 epochs of its head would take days of a CPU.
-REDUCED = {"deep": {"backbone": "resnet18.a1_in1k", "pixels": 96, "cells": 2, "epochs": 5}}
+REDUCED = {
+    "deep": {"backbone": "resnet18.a1_in1k", "pixels": 96, "cells": 2, "epochs": 5},
+    "voting": {"compare": False},
+}
 
 
 def write_case(work: Path, index: int) -> dict[str, object]:

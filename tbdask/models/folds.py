@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from tbdask.arrays import Indices, Reals
 
+_ROUNDING = 1e-12
+
 
 def assign_folds(classes: NDArray[Any], patients: NDArray[Any], folds: int, seed: int) -> Indices:
     """Each scan's fold, from 0. There are fewer than `folds` when a class has fewer patients, but at least two."""
@@ -31,6 +33,28 @@ def assign_shared_folds(classes: Indices, patients: NDArray[Any], folds: int, se
         fold = np.lexsort((filled.sum(axis=1), (filled * shares[patient]).sum(axis=1)))[0]
         filled[fold] += shares[patient]
         fold_of_patient[patient] = fold
+    return fold_of_patient[patient_of_scan]
+
+
+def evened(assigned: Indices, classes: Indices, patients: NDArray[Any]) -> Indices:
+    """Shared folds after every exchange of two patients that evens out the classes.
+
+    A fold that is rich in a class is scored by a model that saw less of it, which pulls a pooled AUC down.
+    """
+    _, first_scan, patient_of_scan = np.unique(patients, return_index=True, return_inverse=True)
+    counts = np.hstack([_scans_per_class(column, patient_of_scan) for column in classes.T])
+    shares, fold_of_patient = counts / counts.sum(axis=0), assigned[first_scan]
+    filled = np.array([shares[fold_of_patient == fold].sum(axis=0) for fold in range(assigned.max() + 1)])
+    improved = True
+    while improved:
+        improved = False
+        for patient, own in enumerate(shares):
+            fold, moved = fold_of_patient[patient], shares - own
+            growth = np.vecdot(moved, moved + filled[fold] - filled[fold_of_patient])  # of the sum of filled², halved
+            if growth[other := growth.argmin()] < -_ROUNDING:
+                filled[fold] += moved[other]
+                filled[fold_of_patient[other]] -= moved[other]
+                fold_of_patient[patient], fold_of_patient[other], improved = fold_of_patient[other], fold, True
     return fold_of_patient[patient_of_scan]
 
 

@@ -158,7 +158,7 @@ def test_shared_folds_suit_labels_of_any_rarity(seed):
     labels = {f"y{positives}": rng.permutation(218) < positives for positives in (3, 4, 16, 28, 64, 107, 177)}
     splits = labels_of(table(np.zeros((218, 1))), **labels)
     assert splits.feasible_labels() == list(labels)
-    assert np.ptp(np.bincount(splits.folds[labels["y16"]], minlength=5)) <= 1
+    assert max(np.ptp(np.bincount(splits.folds[positive], minlength=5)) for positive in labels.values()) <= 1
     assert np.ptp(np.bincount(splits.folds)) <= 10
 
 
