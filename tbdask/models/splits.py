@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tbdask.arrays import Indices
-from tbdask.models.folds import assign_shared_folds, evened
+from tbdask.models.folds import assign_shared_folds
 
 Classes = Mapping[str, tuple[str, ...]]  # names, by label. Of two classes, the second is the positive one.
 
@@ -50,7 +50,6 @@ class Splits:
         lesson = unsplit.lesson(ample)
         if sites is None:
             assigned = assign_shared_folds(lesson.classes, lesson.patients, folds, seed)
-            assigned = evened(assigned, lesson.classes, lesson.patients)
         else:  # Copies of an image can tie a patient to two sites.
             assigned = sites[lesson.scans].groupby(lesson.patients).transform("min").factorize(sort=True)[0]
         fold_of = dict(zip(lesson.patients, assigned, strict=True))
