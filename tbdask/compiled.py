@@ -5,6 +5,8 @@ from typing import ParamSpec, TypeVar, cast
 
 import numba
 
+from tbdask.kernel_cache import keep_on_disk
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -14,11 +16,22 @@ _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """Compile on first use and cache on disk. The GIL is released, so a busy worker still answers its scheduler."""
-    compiler = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
-    return cast("Callable[P, R]", compiler(function))
+    return _cached(function, _FAST_MATH)
+
+
+def exact_kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """A kernel that rounds every operation as written, as NumPy does."""
+    return _cached(function, fast_math=False)
 
 
 def inlined(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a helper into the kernels that call it, where a call would stop a loop from vectorising."""
     compiler = numba.njit(forceinline=True, fastmath=_FAST_MATH, error_model="numpy")
     return cast("Callable[P, R]", compiler(function))
+
+
+def _cached(function: Callable[P, R], fast_math: set[str] | bool) -> Callable[P, R]:
+    compiled = numba.njit(nogil=True, fastmath=fast_math, error_model="numpy")(function)
+    if compiled is not function:  # as it is under NUMBA_DISABLE_JIT
+        keep_on_disk(compiled)
+    return cast("Callable[P, R]", compiled)

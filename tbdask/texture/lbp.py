@@ -6,12 +6,11 @@ is in float64, at the pixel's place in the whole image, and rounds at the same s
 
 import functools
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from tbdask.arrays import Indices, Reals
-from tbdask.compiled import inlined
+from tbdask.compiled import exact_kernel, inlined
 
 RADII = (1, 2, 3)
 _POINTS_PER_RADIUS = 8
@@ -51,7 +50,7 @@ def _taps(offsets: Reals, places: range) -> tuple[Indices, Reals]:
     return np.floor(offsets).astype(np.intp), positions - np.floor(positions)
 
 
-@numba.njit(cache=True, nogil=True)  # not `kernel`, whose fused multiply-adds would round differently
+@exact_kernel  # fused multiply-adds would round differently
 def _fill_codes(
     surround: NDArray[np.uint8],
     row_steps: Indices,
