@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from tbdask.errors import StoppedError, TbdaskError, explained
 from tbdask.locations import locate, on_disk
+from tbdask.startup import importing
 from tbdask.version import __version__
 
 if TYPE_CHECKING:
@@ -131,7 +132,8 @@ def run(
         scheduler=scheduler,
         tls=tls,
     )
-    from tbdask.pipeline.run import run_job
+    with importing():
+        from tbdask.pipeline.run import run_job
 
     _exit_by_outcome(run_job(locate(scans), locate(out), settings, prune=prune))
 
@@ -154,12 +156,12 @@ def check(
     manifest: Annotated[str | None, Option(metavar="FILE", help="Draft a table of the scans, to edit and run.")] = None,
 ) -> None:
     """Show the cohort, the problems in its headers and tables, and what a run would take."""
-    from tbdask import api
+    with importing():
+        from tbdask.job import Job
+        from tbdask.pipeline.check import check_cohort
 
-    checkup = api.check(
-        scans,
-        job=job,
-        manifest=manifest,
+    settings = Job.load(
+        locate(job) if job else None,
         masks=masks,
         labels=labels,
         targets=targets,
@@ -172,6 +174,7 @@ def check(
         orientation=orientation,
         workers=workers,
     )
+    checkup = check_cohort(locate(scans), settings, locate(manifest) if manifest else None)
     print(checkup)
     raise typer.Exit(NOT_STARTED if checkup.blocking else SOME_FAILED if checkup.failing else 0)
 
@@ -183,7 +186,8 @@ def demo(
     workers: Workers = None,
 ) -> None:
     """Simulate a small labelled cohort, and run the whole pipeline on it."""
-    from tbdask.pipeline.demo import run_demo
+    with importing():
+        from tbdask.pipeline.demo import run_demo
 
     _exit_by_outcome(run_demo(on_disk(out, "The demo"), scans, workers))
 
@@ -191,8 +195,9 @@ def demo(
 @app.command()
 def status(out: Out) -> None:
     """Show done, failed and waiting scans, with reasons and time per stage."""
-    from tbdask.pipeline.status import status_lines
-    from tbdask.store.folder import OutputFolder
+    with importing():
+        from tbdask.pipeline.status import status_lines
+        from tbdask.store.folder import OutputFolder
 
     print(*status_lines(OutputFolder.open(locate(out))), sep="\n")
 
@@ -207,8 +212,9 @@ def export(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace files that hold something else.")] = False,
 ) -> None:
     """Write masks, lesions, supervoxels or graphs for other tools, or an ImageCLEF submission."""
-    from tbdask.pipeline.export import export_results
-    from tbdask.store.folder import OutputFolder
+    with importing():
+        from tbdask.pipeline.export import export_results
+        from tbdask.store.folder import OutputFolder
 
     folder = OutputFolder.open(locate(out))
     print(export_results(folder, what, on_disk(to, "--to"), overwrite=overwrite).summary)

@@ -76,6 +76,7 @@ def local_cluster(workers: int | None = None) -> Iterator[Client]:
                 n_workers=workers,
                 memory_limit=memory_bytes() // workers,
                 threads_per_worker=1,
+                preload=[*dask.config.get("distributed.worker.preload"), "tbdask.pipeline.preload"],
                 host=_LOOPBACK,
                 # Without an address, these HTTP servers would listen on every interface.
                 dashboard_address=f"{_LOOPBACK}:0",
