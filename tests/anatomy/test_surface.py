@@ -22,3 +22,21 @@ def test_a_surface_along_closed_voxels_is_free():
     gain[slab] = 0.05
     assert np.array_equal(best_region(gain, slab), slab)
     assert not best_region(gain, np.ones_like(slab)).any()
+
+
+@pytest.mark.parametrize("rounds", [3, 37])
+def test_the_rounds_are_those_of_whole_arrays(rounds):
+    rng = np.random.default_rng(0)
+    gain, open_ = rng.normal(0.2, 2, (14, 9, 23)), rng.random((14, 9, 23)) < 0.8
+    open_[5], open_[:, 2:6] = False, False
+    member, ahead, flow, step = np.zeros(gain.shape), np.zeros(gain.shape), np.zeros((3, *gain.shape)), 12**-0.5
+    linked = [
+        open_ & np.roll(open_, -1, axis) & (np.indices(gain.shape)[axis] < gain.shape[axis] - 1) for axis in range(3)
+    ]
+    for _ in range(rounds):
+        flow = linked * (flow + step * np.array([np.roll(ahead, -1, axis) - ahead for axis in range(3)]))
+        flow /= np.linalg.norm(flow, axis=0).clip(1)
+        divergence = sum(np.diff(flow[axis], axis=axis, prepend=0) for axis in range(3))
+        new = open_ * (member + step * (gain + divergence)).clip(0, 1)
+        ahead, member = 2 * new - member, new
+    np.testing.assert_array_equal(best_region(gain, open_, rounds), member > 0.5)
