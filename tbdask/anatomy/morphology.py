@@ -1,5 +1,6 @@
 """Boxes, neighbourhoods and connected pieces: the few operations that finding the lungs is built from."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tbdask.anatomy.box import Box
+from tbdask.anatomy.distances import squared_distance_mm2
 from tbdask.anatomy.grid import Scalar, Shape, Vector
 from tbdask.arrays import Indices, Mask
 
@@ -42,11 +44,15 @@ def erode(voxels: NDArray[Scalar], axes: tuple[int, ...] = (0, 1, 2), *, times: 
 
 
 def _sweep(choose: np.ufunc, voxels: NDArray[Scalar], axes: tuple[int, ...]) -> NDArray[Scalar]:
-    for axis in axes:
-        source, voxels = voxels.swapaxes(0, axis), voxels.copy()
-        target = voxels.swapaxes(0, axis)
-        choose(target[1:], source[:-1], out=target[1:])
-        choose(target[:-1], source[1:], out=target[:-1])
+    """Shifting the flattened array makes one long loop. It wraps around at the two faces, which are then redone."""
+    for axis in (axis for axis in axes if voxels.shape[axis] > 1):
+        source, voxels = np.ascontiguousarray(voxels), np.empty(voxels.shape, voxels.dtype)
+        step, flat = math.prod(source.shape[axis + 1 :]), source.ravel()
+        middle = voxels.ravel()[step:-step]
+        choose(flat[: -2 * step], flat[2 * step :], out=middle)
+        choose(middle, flat[step:-step], out=middle)
+        old, new = source.swapaxes(0, axis), voxels.swapaxes(0, axis)
+        new[0], new[-1] = choose(old[0], old[1]), choose(old[-1], old[-2])
     return voxels
 
 
@@ -58,8 +64,8 @@ def depth_mm(mask: Mask, spacing_mm: Vector) -> NDArray[np.float32]:
 def close(mask: Mask, radius_mm: float, spacing_mm: Vector) -> Mask:
     """Fill whatever a ball of this radius, rolled over the outside of the mask, cannot enter."""
     margins = np.ceil(radius_mm / np.array(spacing_mm)).astype(int)
-    outside = ~np.pad(mask, np.stack([margins, margins], axis=1))
-    closed = depth_mm(edt.edt(outside, anisotropy=spacing_mm) <= radius_mm, spacing_mm) > radius_mm
+    padded, limit_mm = np.pad(mask, np.stack([margins, margins], axis=1)), radius_mm + 1
+    closed = distance_mm(distance_mm(padded, spacing_mm, limit_mm) > radius_mm, spacing_mm, limit_mm) > radius_mm
     return closed[tuple(slice(margin, -margin) for margin in margins)]
 
 
@@ -99,11 +105,12 @@ def holes(mask: Mask, axis: int) -> Mask:
     return ~mask & np.not_equal(gaps[:, 1:-1, 1:-1], gaps[:, :1, :1]).swapaxes(0, axis)
 
 
-def distance_mm(mask: Mask, spacing_mm: Vector) -> NDArray[np.float32]:
-    """Each voxel's distance from the nearest one in the mask. Infinite if the mask is empty."""
+def distance_mm(mask: Mask, spacing_mm: Vector, limit_mm: float = np.inf) -> NDArray[np.float32]:
+    """Each voxel's distance from the nearest one in the mask, or the limit if that is less. A low limit saves time."""
     if not mask.any():
-        return np.full(mask.shape, np.inf, np.float32)
-    return np.asarray(edt.edt(np.ascontiguousarray(~mask), anisotropy=spacing_mm))
+        return np.full(mask.shape, limit_mm, np.float32)
+    squares = squared_distance_mm2(mask, spacing_mm, limit_mm)
+    return np.sqrt(squares, out=squares)
 
 
 def touched(mask: Mask, seeds: Mask) -> Mask:
@@ -126,12 +133,33 @@ def spread(seeds: Mask, within: Mask, steps: int) -> Mask:
 
 def each_piece(mask: Mask, margin: int = 0, least: int = 1) -> Iterator[tuple[Slices, Mask]]:
     """Every piece of at least so many voxels: the index of its box and a margin, and its voxels there."""
-    labels = pieces(mask)
-    statistics = cc3d.statistics(labels, no_slice_conversion=True)
-    for label in np.flatnonzero(statistics["voxel_counts"][1:] >= least) + 1:
-        ends = statistics["bounding_boxes"][label].reshape(3, 2).tolist()
-        box = tuple(slice(max(0, first - margin), last + 1 + margin) for first, last in ends)
-        yield box, labels[box] == label
+    if not mask.any():
+        return
+    outer = bounding_box(mask, margin)
+    labels, corner = pieces(mask[outer]), [span.start for span in outer]
+    sizes, starts, stops = _extents(labels, mask[outer])
+    starts, stops = np.maximum(0, starts - margin), stops + margin
+    for label in (np.flatnonzero(sizes[1:] >= least) + 1).tolist():
+        box = tuple(map(slice, (starts[label] + corner).tolist(), (stops[label] + corner).tolist()))
+        yield box, labels[tuple(map(slice, starts[label], stops[label]))] == label
+
+
+def _extents(labels: Labels, mask: Mask) -> tuple[Indices, Indices, Indices]:
+    """Each piece's size and the corners of its box. They are read from its runs along x, far fewer than its voxels."""
+    changes = places_of(np.diff(mask, prepend=False, append=False))
+    firsts, ends = changes[::2], changes[1::2] + np.array([1, 1, 0])
+    owners = labels[tuple(firsts.T)].astype(np.intp)
+    sizes = np.bincount(owners, ends[:, 2] - firsts[:, 2]).astype(np.intp)
+    starts, stops = np.full((3, len(sizes)), mask.size), np.zeros((3, len(sizes)), np.intp)
+    for axis in range(3):
+        np.minimum.at(starts[axis], owners, firsts[:, axis])
+        np.maximum.at(stops[axis], owners, ends[:, axis])
+    return sizes, starts.T, stops.T
+
+
+def places_of(mask: Mask) -> Indices:
+    """As `np.argwhere`, which is several times slower in three dimensions."""
+    return np.transpose(np.unravel_index(np.flatnonzero(mask), mask.shape))
 
 
 def between(mask: Mask, axis: int) -> Mask:

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from tbdask.arrays import Floats, Reals
+from tbdask.compiled import inlined, kernel
 
 
 def directions(count: int) -> Reals:
@@ -17,5 +17,28 @@ def directions(count: int) -> Reals:
 
 
 def sample(values: NDArray[Any], points: Reals) -> Floats:
-    """Linear interpolation at points whose last axis holds the indices z, y and x."""
-    return np.asarray(ndimage.map_coordinates(values, np.moveaxis(points, -1, 0), np.float32, order=1, mode="nearest"))
+    """Linear interpolation at points whose last axis holds the indices z, y and x. Edge voxels continue outwards."""
+    sampled = np.empty(points.shape[:-1], np.float32)
+    _interpolate(np.ascontiguousarray(values), np.ascontiguousarray(points, np.float64).reshape(-1, 3), sampled.ravel())
+    return sampled
+
+
+@kernel
+def _interpolate(values: NDArray[Any], points: Reals, out: Floats) -> None:
+    for point in range(len(points)):
+        below, above, up = _neighbours(points[point, 0], values.shape[0])
+        behind, ahead, forward = _neighbours(points[point, 1], values.shape[1])
+        left, right, across = _neighbours(points[point, 2], values.shape[2])
+        total = 0.0
+        for z, z_share in (below, 1 - up), (above, up):
+            for y, y_share in (behind, 1 - forward), (ahead, forward):
+                total += z_share * y_share * ((1 - across) * values[z, y, left] + across * values[z, y, right])
+        out[point] = total
+
+
+@inlined
+def _neighbours(position: float, length: int) -> tuple[int, int, float]:
+    """The voxels before and after a position, and the weight of the one after."""
+    position = min(position, length - 1) if position > 0 else 0.0
+    before = int(position)
+    return before, min(before + 1, length - 1), position - before

@@ -1,10 +1,12 @@
 """The inside of the rib cage, which is where the pleura lies whether or not the lung beside it holds air."""
 
+from functools import reduce
+
 import numpy as np
 from scipy.spatial import ConvexHull
 
 from tbdask.anatomy.filters import smooth
-from tbdask.anatomy.morphology import AXIAL, between, counts, dilate, distance_mm, erode, pieces, touched
+from tbdask.anatomy.morphology import AXIAL, between, counts, dilate, distance_mm, erode, pieces, places_of, touched
 from tbdask.arrays import Floats, Mask
 
 _BONE_HU, _BONE_RELIEF_HU = 95, 55
@@ -14,6 +16,7 @@ _MIN_BONE_MM3 = 8000  # with its surroundings: more than a calcified nodule's
 _BALL_MM = 24.0  # too wide to pass between two ribs, and narrow enough for the apex
 _THINNEST_WALL_MM = 7
 _FLARE_MM = 1.5
+_FAR_MM = 100
 
 
 def beyond_wall_mm(hu: Floats, body: Mask, lungs: Mask, across_mm: Floats, voxel_mm: float) -> Floats:
@@ -26,9 +29,9 @@ def beyond_wall_mm(hu: Floats, body: Mask, lungs: Mask, across_mm: Floats, voxel
     for _ in range(round(_THINNEST_WALL_MM / voxel_mm)):
         skin = dilate(skin, AXIAL) & ~lungs
     bones = _bones(hu, lungs, across_mm, voxel_mm)
-    clearance_mm = distance_mm(bones | skin, spacing_mm).clip(max=100)
+    clearance_mm = distance_mm(bones | skin, spacing_mm, _FAR_MM)
     centres = touched(clearance_mm >= _BALL_MM, lungs)
-    beyond_mm = np.where(centres, -clearance_mm, distance_mm(centres, spacing_mm).clip(max=100) - _BALL_MM)
+    beyond_mm = np.where(centres, -clearance_mm, distance_mm(centres, spacing_mm, _FAR_MM) - _BALL_MM)
     beyond_mm = smooth(beyond_mm, 5 / voxel_mm)
     faces = lungs[:, :, 1:] != lungs[:, :, :-1]
     gaps_mm = (beyond_mm[:, :, 1:][faces] + beyond_mm[:, :, :-1][faces]) / 2
@@ -47,7 +50,7 @@ def _narrow_upwards(beyond_mm: Floats, lungs: Mask) -> None:
 
 def _beyond_front(cage: Mask, bones: Mask, lungs: Mask) -> Floats:
     """Cartilage may not show, and there the ball bulges out. So the front is a sheet drawn over what is certain."""
-    places, surface = np.argwhere(cage & ~erode(cage)), np.argwhere(lungs & ~erode(lungs) | lungs.all())
+    places, surface = places_of(cage & ~erode(cage)), places_of(lungs & ~erode(lungs) | lungs.all())
     outward = places - surface.mean(axis=0)
     probes = np.round(places + 3 * outward / np.linalg.norm(outward, axis=1, keepdims=True).clip(1)).astype(int)
     backed = dilate(bones)[tuple(probes.clip(0, np.subtract(cage.shape, 1)).T)]
@@ -56,7 +59,7 @@ def _beyond_front(cage: Mask, bones: Mask, lungs: Mask) -> Floats:
     planes = ConvexHull(certain, qhull_options="QJ").equations
     planes = planes[planes[:, 1] > 0.35].astype(np.float32)
     z, y, x = np.ix_(*(np.arange(size, dtype=np.float32) for size in cage.shape))
-    front = np.min([-(a * z + c * x + d) / b for a, b, c, d in planes], axis=0)
+    front = reduce(np.minimum, ((a * z + c * x + d) / -b for a, b, c, d in planes))
     return np.asarray(y - front - 0.75, np.float32)
 
 

@@ -51,6 +51,7 @@ class Hemithorax:
     apex_mm: float
     """The height of the taller lung's top. Infinite if that is too broad to be an apex."""
     from_airways_mm: Floats
+    """At most `_REACH_MM`."""
 
     @property
     def spacing_mm(self) -> Vector:
@@ -159,7 +160,7 @@ def hemithoraces(ct: Volume[np.int16], lungs: NDArray[np.uint8], both: Box) -> l
                 lateral_mm=lateral_mm[part[2]],
                 height_mm=height_mm[part[0]],
                 apex_mm=float(height_mm[top, 0, 0]) if pointed else np.inf,
-                from_airways_mm=distance_mm(airways[part], (voxel_mm, voxel_mm, voxel_mm)),
+                from_airways_mm=distance_mm(airways[part], (voxel_mm, voxel_mm, voxel_mm), _REACH_MM),
             )
         )
     return halves

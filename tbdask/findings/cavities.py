@@ -12,11 +12,11 @@ from tbdask.anatomy.grid import ball_ml
 from tbdask.anatomy.morphology import (
     Slices,
     bounding_box,
-    depth_mm,
     dilate,
     distance_mm,
     each_piece,
     erode,
+    places_of,
     spread,
     touched,
 )
@@ -63,19 +63,21 @@ def _pockets(lung: Lung, level_hu: float) -> Iterator[tuple[Slices, Mask]]:
     """Gas that lies apart from the rest. Erosion cuts a draining bronchus, and pinholes in a wall."""
     most = 0.5 * np.count_nonzero(lung.mask)
     for box, core in each_piece(erode(lung.hu < level_hu), margin=voxels(_MAX_WALL_MM), least=3):
-        if np.count_nonzero(core) < most and lung.mask[box][core].mean() > 0.6 and _is_gas(lung, lung.hu[box][core]):
+        size = np.count_nonzero(core)
+        if size < most and np.count_nonzero(core & lung.mask[box]) / size > 0.6 and _is_gas(lung, lung.hu[box][core]):
             yield box, spread(dilate(core), lung.hu[box] < level_hu, 1)
 
 
 def _is_gas(lung: Lung, core_hu: Floats) -> bool:
     """Darker than lung. A pocket that is hardly taller than a slice shows its density in its darkest voxels alone."""
     small = VOXEL_MM * np.cbrt(len(core_hu)) < 1.5 * lung.slice_mm
-    return bool(np.percentile(core_hu, 10 if small else 50) < np.clip(lung.normal_hu - 55, -960, -900))
+    gas_hu = np.clip(lung.normal_hu - 55, -960, -900)
+    return bool(core_hu.min() < gas_hu and np.percentile(core_hu, 10 if small else 50) < gas_hu)
 
 
 def _examine(lung: Lung, box: Slices, pocket: Mask) -> Cavity | None:
     hu, inside = lung.hu[box], lung.mask[box]
-    radius_mm = float(depth_mm(pocket[bounding_box(pocket)], SPACING_MM).max())
+    radius_mm = float(distance_mm(~np.pad(pocket[bounding_box(pocket)], 1), SPACING_MM).max())
     if np.count_nonzero(pocket) * VOXEL_ML > _MAX_BALLS * ball_ml(2 * radius_mm):
         return None
     walls_mm = _walls_mm(hu, inside, pocket, lung.normal_hu)
@@ -97,7 +99,7 @@ def _examine(lung: Lung, box: Slices, pocket: Mask) -> Cavity | None:
 
 def _is_airway(lung: Lung, box: Slices, pocket: Mask, radius_mm: float, closed: float) -> bool:
     """A tube. Or a pocket that leads on, is no wider than a bronchus there, and is long, open or in the hilum."""
-    places = np.argwhere(pocket)
+    places = places_of(pocket)
     _, width, length = np.sqrt(np.linalg.eigvalsh(np.cov(places.T)))
     if length > 3.5 * width and radius_mm < _DILATED_RADIUS_MM:
         return True
@@ -116,7 +118,7 @@ def _uphill(hu: Floats, away_mm: Floats, pocket: Mask) -> Mask:
 
 def _walls_mm(hu: Floats, inside: Mask, pocket: Mask, lung_hu: float) -> Floats:
     """The tissue that each ray from the pocket crosses before it is in lung again. NaN where it meets the pleura."""
-    places = np.argwhere(pocket & ~erode(pocket))
+    places = places_of(pocket & ~erode(pocket))
     starts = places[(places @ _RAYS.T).argmax(axis=0)]
     steps_mm = np.arange(-2 * VOXEL_MM, _MAX_WALL_MM, _STEP_MM)
     points = starts[:, None] + _RAYS[:, None] * (steps_mm / VOXEL_MM)[:, None]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tbdask.anatomy.filters import smooth
-from tbdask.anatomy.morphology import dilate, distance_mm, erode, spread, touched
+from tbdask.anatomy.morphology import dilate, distance_mm, erode, places_of, spread, touched
 from tbdask.arrays import Floats, Mask
 from tbdask.findings.lung import DENSE_HU, SPACING_MM, Lung, voxels
 
@@ -25,9 +25,9 @@ def find_consolidation(lung: Lung, free: Mask) -> Mask:
 
 def wider_than_vessels(lung: Lung, dense: Mask) -> Mask:
     """The inner parts of the pieces that are somewhere wider than a vessel could be in that place."""
-    radius_mm = distance_mm(~dense, SPACING_MM)
+    radius_mm = distance_mm(~dense, SPACING_MM, limit_mm=max(_VESSEL_RADIUS_MM[1]) + 1)
     wide = radius_mm > 3
-    widest_mm = np.interp(lung.from_hilum_mm(np.argwhere(wide)), *_VESSEL_RADIUS_MM)
+    widest_mm = np.interp(lung.from_hilum_mm(places_of(wide)), *_VESSEL_RADIUS_MM)
     cores = np.zeros(wide.shape, bool)
     cores[wide] = radius_mm[wide] > widest_mm * lung.scale**0.5
     return touched(wide, cores)

@@ -11,7 +11,7 @@ from scipy.cluster.hierarchy import fclusterdata
 from scipy.spatial import KDTree
 
 from tbdask.anatomy.grid import LEFT, RIGHT, SIDE_NAMES
-from tbdask.anatomy.morphology import Slices, each_piece
+from tbdask.anatomy.morphology import Slices, each_piece, places_of
 from tbdask.anatomy.rays import directions
 from tbdask.arrays import Indices, Mask
 from tbdask.findings.cavities import Cavity
@@ -154,14 +154,14 @@ def _clusters(reading: Reading) -> Iterator[Lesion]:
     if not len(peaks):
         return
     clusters = fclusterdata(peaks, 20 / VOXEL_MM, "distance") if len(peaks) > 1 else np.ones(1, int)
-    places = np.argwhere(reading.tissue == Tissue.NODULES)
+    places = places_of(reading.tissue == Tissue.NODULES)
     owners = clusters[KDTree(peaks).query(places)[1]]
     for cluster, count in zip(*np.unique(clusters, return_counts=True), strict=True):
         yield replace(_lesion(reading, "nodules", places[owners == cluster]), count=int(count))
 
 
 def _places(box: Slices, voxels: Mask) -> Indices:
-    return np.asarray(np.argwhere(voxels) + [axis.start for axis in box])
+    return np.asarray(places_of(voxels) + [axis.start for axis in box])
 
 
 def _lesion(reading: Reading, kind: Kind, places: Indices) -> Lesion:

@@ -29,10 +29,13 @@ def lbp_codes(levels: NDArray[np.uint8], radius: int, box: tuple[slice, ...] = n
     if radius not in RADII:
         raise ValueError(f"The radius is {radius}. Choose from {RADII}.")
     rows, columns = (range(length)[span] for length, span in zip(levels.shape, box, strict=True))
-    surround = np.pad(levels, radius)[rows.start : rows.stop + 2 * radius, columns.start : columns.stop + 2 * radius]
+    surround = np.zeros((len(rows) + 2 * radius, len(columns) + 2 * radius), np.uint8)
+    top, left = rows.start - radius, columns.start - radius
+    seen = levels[max(top, 0) : rows.stop + radius, max(left, 0) : columns.stop + radius]
+    surround[max(-top, 0) :, max(-left, 0) :][: len(seen), : seen.shape[1]] = seen
     row_offsets, column_offsets = _circle(radius)
     codes = np.empty((len(rows), len(columns)), np.uint8)
-    _fill_codes(np.ascontiguousarray(surround), *_taps(row_offsets, rows), *_taps(column_offsets, columns), codes)
+    _fill_codes(surround, *_taps(row_offsets, rows), *_taps(column_offsets, columns), codes)
     return codes
 
 
