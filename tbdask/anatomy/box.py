@@ -34,6 +34,12 @@ class Box:
         return cls.at((0, 0, 0), shape)
 
     @classmethod
+    def of(cls, index: Iterable[slice], shape: Iterable[int]) -> "Box":
+        """What three slices without steps take from an array of this shape."""
+        spans = [range(length)[span] for span, length in zip(index, shape, strict=True)]
+        return cls.at((span.start for span in spans), map(len, spans))
+
+    @classmethod
     def enclosing(cls, boxes: Iterable["Box"]) -> "Box":
         corners = np.array([(box.start, box.stop) for box in boxes])
         return cls(as_shape(corners[:, 0].min(axis=0)), as_shape(corners[:, 1].max(axis=0)))

@@ -17,7 +17,7 @@ from tbdask.store.scan import ScanStore
 from tbdask.store.stages import CT, STAGES, FindingsRecord, GraphRecord, Stage, VolumesRecord
 from tbdask.store.summary import ScanRow
 from tbdask.store.tables import read_rows
-from tbdask.store.volumes import AXES, open_voxels, read_grid
+from tbdask.store.volumes import AXES, open_array, read_grid
 
 if TYPE_CHECKING:
     import igraph
@@ -166,4 +166,4 @@ def _lazy_volume(image: Location, name: str) -> xr.DataArray:
     coords: dict[str, Any] = {
         axis: (axis, origin + step * np.arange(length), {"units": "mm"}) for axis, length, step, origin in axes
     }
-    return xr.DataArray(da.from_zarr(open_voxels(image)), coords, AXES, name)
+    return xr.DataArray(da.from_zarr(open_array(image)), coords, AXES, name)

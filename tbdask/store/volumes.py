@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -12,19 +12,17 @@ from zarr.codecs import BloscCodec
 from zarr.core.buffer import Buffer
 from zarr.storage import LocalStore, MemoryStore, ObjectStore
 
-from tbdask.anatomy.box import Box
+from tbdask.anatomy.box import Box, as_shape
 from tbdask.anatomy.grid import Grid, SourceGrid, Volume
+from tbdask.anatomy.resample import Sliceable
 from tbdask.locations import Location, S3Path
 from tbdask.locations.buckets import bucket_store, requesting
 from tbdask.store.files import Files
+from tbdask.store.shards import CHUNK, CODEC, ShardReader, encode_shard, shard_name, shard_shape
 from tbdask.store.stages import CT
 
 AXES = ("z", "y", "x")
 METADATA, LABELS = "zarr.json", "labels"
-
-_CHUNK = (32, 128, 128)
-_SLAB = 2 * _CHUNK[0]
-_SHARD_BYTES = 64 << 20  # a shard is one file: few enough for inode quotas, small enough to build in memory
 
 
 def image_folder(name: str) -> str:
@@ -49,38 +47,51 @@ def label_list(images: Iterable[str]) -> bytes:
     return written[METADATA].to_bytes()
 
 
-def open_voxels(image: Location) -> "zarr.Array[Any]":
+def open_array(image: Location) -> "zarr.Array[Any]":
     return zarr.open_array(_readable(image), path="0", mode="r", zarr_format=3)
 
 
+def open_voxels(image: Location) -> Sliceable:
+    array = open_array(image)
+    if isinstance(image, S3Path):
+        return _BucketReader(array)
+    return ShardReader(image / "0", as_shape(array.shape), array.dtype, as_shape(array.shards or array.chunks))
+
+
 def read_grid(image: Location) -> Grid:
-    return _grid(image, open_voxels(image))
+    ome: Any = zarr.open_group(_readable(image), mode="r", zarr_format=3).attrs["ome"]
+    scale, translation = ome["multiscales"][0]["datasets"][0]["coordinateTransformations"]
+    return Grid(as_shape(open_array(image).shape), tuple(scale["scale"]), tuple(translation["translation"]))
 
 
 def read_volume(image: Location) -> Volume[Any]:
-    """A shard at a time, as Zarr buffers all the shards that one call reads."""
-    array = open_voxels(image)
-    voxels = np.empty(array.shape, array.dtype)
-    for shard in _shards(array):
-        voxels[shard] = array[shard]
-    return Volume(voxels, _grid(image, array))
+    grid = read_grid(image)
+    return Volume(read_box(image, Box.whole(grid.shape)), grid)
 
 
 def read_box(image: Location, box: Box) -> NDArray[Any]:
     return np.asarray(open_voxels(image)[box.slices])
 
 
-def slabs(box: Box) -> list[Box]:
+def slabs(box: Box, step: int = 2 * CHUNK[0]) -> list[Box]:
     """The box, cut between slices where chunks end, so that no chunk is read twice."""
-    starts = range(box.start[0] // _SLAB * _SLAB, box.stop[0], _SLAB)
-    return [box.overlap(Box((start, 0, 0), (start + _SLAB, *box.stop[1:]))) for start in starts]
+    starts = range(box.start[0] // step * step, box.stop[0], step)
+    return [box.overlap(Box((start, 0, 0), (start + step, *box.stop[1:]))) for start in starts]
 
 
-def _grid(image: Location, array: "zarr.Array[Any]") -> Grid:
-    ome: Any = zarr.open_group(_readable(image), mode="r", zarr_format=3).attrs["ome"]
-    scale, translation = ome["multiscales"][0]["datasets"][0]["coordinateTransformations"]
-    z, y, x = array.shape
-    return Grid((z, y, x), tuple(scale["scale"]), tuple(translation["translation"]))
+@dataclass(frozen=True)
+class _BucketReader:
+    """On S3, Zarr's concurrent requests save more time than its copies cost."""
+
+    array: "zarr.Array[Any]"
+
+    def __getitem__(self, index: tuple[slice, ...], /) -> NDArray[Any]:
+        """A shard at a time, as Zarr buffers all the shards that one call reads."""
+        wanted, step = Box.of(index, self.array.shape), (self.array.shards or self.array.chunks)[0]
+        block = np.empty(wanted.shape, self.array.dtype)
+        for slab in slabs(wanted, step):
+            block[slab.within(wanted)] = self.array[slab.slices]
+        return block
 
 
 def _readable(image: Location) -> "LocalStore | _BucketImage":
@@ -114,36 +125,19 @@ def _image_files(name: str, volume: Volume[Any], ome: dict[str, Any], **attribut
         "datasets": [{"path": "0", "coordinateTransformations": placement}],
     }
     attributes["ome"] = {"version": "0.5", "multiscales": [multiscale], **ome}
-    written: dict[str, Buffer] = {}
-    array = zarr.create_group(MemoryStore(written), zarr_format=3, attributes=attributes).create_array(
+    metadata: dict[str, Buffer] = {}
+    folder, shard = image_folder(name), shard_shape(volume.voxels)
+    zarr.create_group(MemoryStore(metadata), zarr_format=3, attributes=attributes).create_array(
         "0",
         shape=volume.grid.shape,
         dtype=volume.voxels.dtype,
-        chunks=_CHUNK,
-        shards=_shard_shape(volume.voxels),
-        compressors=BloscCodec(cname="lz4", shuffle="shuffle"),
+        chunks=CHUNK,
+        shards=shard,
+        compressors=BloscCodec(cname=CODEC.cname, clevel=CODEC.clevel, shuffle="shuffle"),
         chunk_key_encoding={"name": "default", "separator": "."},  # a slash would cost two folders a shard
         dimension_names=AXES,
-        config={"write_empty_chunks": True},  # looking for them takes longer than compressing them
     )
-    metadata = {key: written.pop(key) for key in (f"0/{METADATA}", METADATA)}
-    for shard in _shards(array):
-        array[shard] = volume.voxels[shard]
-        yield from _drained(written, image_folder(name))
-    yield from _drained(metadata, image_folder(name))
-
-
-def _drained(written: dict[str, Buffer], folder: str) -> Files:
-    for key in list(written):
-        yield posixpath.join(folder, key), written.pop(key).to_bytes()
-
-
-def _shard_shape(voxels: NDArray[Any]) -> tuple[int, int, int]:
-    slices, rows, columns = (-(-length // chunk) * chunk for length, chunk in zip(voxels.shape, _CHUNK, strict=True))
-    layers = max(1, _SHARD_BYTES // (_CHUNK[0] * rows * columns * voxels.itemsize))
-    return min(slices, layers * _CHUNK[0]), rows, columns
-
-
-def _shards(array: "zarr.Array[Any]") -> list[slice]:
-    step = (array.shards or array.chunks)[0]
-    return [slice(start, start + step) for start in range(0, array.shape[0], step)]
+    for number, voxels in enumerate(np.split(volume.voxels, range(shard[0], len(volume.voxels), shard[0]))):
+        yield posixpath.join(folder, "0", shard_name(number)), encode_shard(voxels, shard)
+    for key in f"0/{METADATA}", METADATA:
+        yield posixpath.join(folder, key), metadata[key].to_bytes()

@@ -3,7 +3,7 @@ import pytest
 
 from tbdask.anatomy.grid import Grid, Volume
 from tbdask.errors import OutageError
-from tbdask.store import volumes
+from tbdask.store import shards, volumes
 from tbdask.store.claim import claimed
 from tbdask.store.scan import ScanStore
 from tbdask.store.stages import SupervoxelsRecord
@@ -22,7 +22,7 @@ def commit(store, claim, key, volume, files=None):
 
 @pytest.fixture
 def store(tmp_path, monkeypatch):
-    monkeypatch.setattr(volumes, "_SHARD_BYTES", 1)
+    monkeypatch.setattr(shards, "_SHARD_BYTES", 1)
     return ScanStore(tmp_path, "scan")
 
 

@@ -1,0 +1,43 @@
+from itertools import product
+
+import numpy as np
+import pytest
+import zarr
+
+from tbdask.anatomy.grid import Grid, Volume
+from tbdask.locations import put
+from tbdask.store import shards
+from tbdask.store.volumes import _BucketReader, label_files, open_array, open_voxels
+
+BLOCKS = np.s_[:, :, :], np.s_[31:65, 127:129, 5:300], np.s_[69:, :1, 259:], np.s_[80:90, 3:3, :]
+
+
+@pytest.fixture(params=[np.uint8, np.int16])
+def stored(request, tmp_path, monkeypatch):
+    """Two shards, the second not full, and chunks that are cut off along every axis."""
+    voxels = np.random.default_rng(0).integers(0, 9999, (70, 130, 260)).astype(request.param)
+    monkeypatch.setattr(shards, "_SHARD_BYTES", 64 * 256 * 384 * voxels.itemsize)
+    for name, content in label_files("image", Volume(voxels, Grid(voxels.shape, (1.0, 1.0, 1.0)))):
+        put(tmp_path / name, content)
+    return tmp_path / "labels/image", voxels
+
+
+def test_zarr_reads_what_was_written(stored):
+    image, voxels = stored
+    array = zarr.open_array(image / "0")
+    assert array.shards == (64, 256, 384)
+    np.testing.assert_array_equal(array[:], voxels, strict=True)
+
+
+def test_blocks_are_read_from_what_zarr_wrote(stored):
+    image, voxels = stored
+    zarr.open_array(image / "0")[:] = voxels[::-1]
+    for reader, block in product([open_voxels(image), _BucketReader(open_array(image))], BLOCKS):
+        np.testing.assert_array_equal(reader[block], voxels[::-1][block], strict=True)
+
+
+def test_a_truncated_shard_is_not_read(stored):
+    shard = stored[0] / "0/c.1.0.0"
+    shard.write_bytes(shard.read_bytes()[:-8])
+    with pytest.raises(RuntimeError, match="checksum"):
+        open_voxels(stored[0])[:, :, :]
