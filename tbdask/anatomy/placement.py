@@ -40,6 +40,15 @@ def from_source_grid(
     return Volume(_transform(voxels.T, _index_map(source.affine, grid.affine), grid.shape, order, fill), grid)
 
 
+def empty_in_file_order(source: SourceGrid, dtype: type[Scalar]) -> NDArray[Scalar]:
+    """An array to read a file into. It lies in memory as on the upright grid, so placing it there needs no copy."""
+    grid = upright_grid(source)
+    if not (reordering := _reordering(_index_map(source.affine, grid.affine), source.shape[::-1], grid.shape)):
+        return np.empty(source.shape, dtype, order="F")
+    flips, axes = reordering
+    return np.flip(np.empty(grid.shape, dtype).transpose(np.argsort(axes)), tuple(flips)).T
+
+
 def to_source_grid(labels: Volume[np.uint8], source: SourceGrid) -> NDArray[np.uint8]:
     """Labels in file order on the file's own grid. Exact unless the file is oblique."""
     return _transform(labels.voxels, _index_map(labels.grid.affine, source.affine), source.shape[::-1], 0, 0).T

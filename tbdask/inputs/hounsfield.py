@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from tbdask.anatomy.air import AERATED_HU
 from tbdask.anatomy.grid import AIR_HU, TOP_HU, SourceGrid, Volume
-from tbdask.anatomy.placement import from_source_grid, upright_grid
+from tbdask.anatomy.placement import empty_in_file_order, from_source_grid, upright_grid
 from tbdask.errors import ScanError
 from tbdask.inputs.stored import StoredImage
 from tbdask.inputs.survey import inner_gas, survey_grid
@@ -19,7 +19,7 @@ _EXPORT_AGAIN = "Export the CT again from DICOM, in Hounsfield units and without
 def read_hounsfield(image: StoredImage, source: SourceGrid) -> tuple[NDArray[np.int16], list[str]]:
     """HU in file order, from AIR_HU to TOP_HU with padding as air, and a flag for each doubt or repair."""
     refuse_pictures(image)
-    voxels = image.read(np.int16, AIR_HU, TOP_HU + _LOST_INTERCEPT)
+    voxels = image.read_into(empty_in_file_order(source, np.int16), AIR_HU, TOP_HU + _LOST_INTERCEPT)
     sample = from_source_grid(voxels, source, survey_grid(upright_grid(source)), fill=AIR_HU)
     offset = _find_offset(image, sample)
     np.clip(voxels, AIR_HU + offset, TOP_HU + offset, out=voxels)

@@ -66,7 +66,7 @@ def _own_grid(image: StoredImage, scan: SourceGrid) -> SourceGrid | None:
 
 def _read_labels(image: StoredImage) -> NDArray[np.uint8]:
     """In file order. Whatever rounds to zero or less is background."""
-    labels = image.read(np.uint8, 0, 255)
+    labels = image.read_into(np.empty(image.shape, np.uint8, order="F"), 0, 255)
     if not labels.max():
         raise ScanError(f"{image.path}: the mask is empty: no value rounds to 1 or more. Replace or remove it.")
     if (count := np.count_nonzero(np.bincount(labels[::4, ::4, ::4].ravel("K"))[1:])) > MAX_LABELS:

@@ -48,17 +48,16 @@ class StoredImage:
         if min(self.shape) < 2:
             raise ScanError(f"{self.path}: {times(self.shape)} voxels are not a volume. Export the whole series.")
 
-    def read(self, dtype: type[Scalar], lowest: int, highest: int) -> NDArray[Scalar]:
-        """The values in file order: scaled, rounded and clipped, with NaN as the lowest.
+    def read_into(self, voxels: NDArray[Scalar], lowest: int, highest: int) -> NDArray[Scalar]:
+        """Fill an array in file order with the values: scaled, rounded and clipped, with NaN as the lowest.
 
         Only a slab at a time exists in any wider type.
         """
-        voxels = np.empty(self.shape[::-1], dtype)
         start = 0
         for slab in self.slabs():
-            np.clip(self._whole(slab, lowest), lowest, highest, out=voxels[start : start + len(slab)], casting="unsafe")
+            voxels.T[start : start + len(slab)] = self._whole(slab, lowest).clip(lowest, highest)
             start += len(slab)
-        return voxels.T
+        return voxels
 
     def _whole(self, slab: NDArray[Any], lowest: int) -> NDArray[Any]:
         if slab.dtype.kind != "f" and (self.slope, self.intercept) == (1, 0):

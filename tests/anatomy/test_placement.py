@@ -6,7 +6,7 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from tbdask.anatomy.grid import Grid, SourceGrid, Volume
-from tbdask.anatomy.placement import coincide, from_source_grid, to_source_grid, upright_grid
+from tbdask.anatomy.placement import coincide, empty_in_file_order, from_source_grid, to_source_grid, upright_grid
 from tests.inputs.images import ORIENTATIONS, chest, dice, in_file_order, rotation
 
 
@@ -24,6 +24,17 @@ def test_labels_return_exactly_to_an_axis_aligned_file(orientation):
     source = SourceGrid.of(voxels.shape, affine)
     assert upright_grid(source) == chest().ct.grid
     np.testing.assert_array_equal(to_source_grid(Volume(chest().lungs, chest().ct.grid), source), voxels, strict=True)
+
+
+@pytest.mark.parametrize("orientation", ORIENTATIONS)
+def test_a_file_is_read_to_where_it_will_lie(orientation):
+    voxels, affine = in_file_order(chest().lungs, orientation)
+    source = SourceGrid.of(voxels.shape, affine)
+    read = empty_in_file_order(source, np.uint8)
+    read[:] = voxels
+    placed = from_source_grid(read, source, chest().ct.grid).voxels
+    assert np.shares_memory(placed, read)
+    np.testing.assert_array_equal(placed, chest().lungs)
 
 
 def test_labels_return_closely_to_an_oblique_file():

@@ -33,7 +33,7 @@ def _ingest(work: Work) -> Made:
         grid=scan.ct.grid,
         source=scan.source,
         lungs=boxes,
-        image_hash=hashlib.sha256(scan.ct.voxels[:, ::4].tobytes()).hexdigest(),
+        image_hash=_image_hash(scan.ct.voxels),
         mask_source=mask_source,
         slice_mm=scan.slice_mm,
         kernel=scan.kernel,
@@ -41,6 +41,13 @@ def _ingest(work: Work) -> Made:
         flags=(*scan.flags, *mask_flags, *extent_flags(lungs, boxes)),
     )
     return Made(record, scan_files(scan.ct, voxels, scan.source))
+
+
+def _image_hash(hu: NDArray[np.int16]) -> str:
+    digest = hashlib.sha256()
+    for plane in hu:
+        digest.update(plane[::4].tobytes())
+    return digest.hexdigest()
 
 
 def _lungs(work: Work, scan: Scan) -> tuple[str, NDArray[np.uint8], tuple[str, ...]]:
