@@ -41,6 +41,11 @@ class Labels:
     clinical: pd.DataFrame = field(default_factory=pd.DataFrame)
     sites: pd.Series | None = None
 
+    @property
+    def labelled(self) -> frozenset[str]:
+        """The scans that have any label."""
+        return frozenset(self.targets.dropna(how="all").index)
+
     def counts(self) -> list[str]:
         """A line per label, such as `Cavity: 12 'no', 7 'yes', 1 empty`. It counts scans."""
         lines = []

@@ -80,6 +80,10 @@ class Job(BaseModel, frozen=True, extra="forbid"):
         return (*self.features, "embeddings") if embedded else self.features
 
     @property
+    def swaps_sides(self) -> bool:
+        return self.label_sides == "swapped"
+
+    @property
     def needs_graph_network(self) -> bool:
         return "graph-cnn" in self.models and bool(self.labels or self.model)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -60,6 +61,7 @@ class Splits:
         """The folds to hold out."""
         return range(FINAL, self.folds.max() + 1)
 
+    @cached_property
     def feasible_labels(self) -> list[str]:
         """Tuning splits each training set again, which takes two patients of every class."""
         return [
@@ -81,7 +83,6 @@ class Splits:
         return list(self.folds.index[self.folds == fold])
 
     def caveats(self) -> Iterator[str]:
-        feasible = self.feasible_labels()
         for label, names in self.names.items():
             patients = self._patients_per_class(label)
             counts = "; ".join(
@@ -90,7 +91,7 @@ class Splits:
             )
             if len(names) < 2:
                 yield f"{label} was skipped: it needs two classes, and has {f'one ({counts})' if counts else 'none'}."
-            elif label not in feasible:
+            elif label not in self.feasible_labels:
                 yield (
                     f"{label} was skipped: too few cases to validate ({counts}). "
                     "Each class needs at least 3 patients, and 2 of them outside every fold."

@@ -107,7 +107,7 @@ def read_cohort_labels(job: Job, cohort: Cohort, saved: SavedModel | None) -> "L
     from tbdask.inputs.labels import Expected, read_labels
 
     expected_classes = saved.classes if saved else {}
-    if job.label_sides == "swapped":  # They are swapped back once they have been read.
+    if job.swaps_sides:  # They are swapped back once they have been read.
         expected_classes = swapped_classes(expected_classes)
     ids = [scan.id for scan in cohort.scans]
     return read_labels(

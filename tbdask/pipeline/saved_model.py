@@ -32,7 +32,7 @@ def predict_with(saved: SavedModel, labels: Labels | None, learning: Learning) -
         Trained(classifiers, scored),
         learning,
         key=key,
-        labelled=frozenset(labels.targets.dropna(how="all").index if labels else ()),
+        labelled=labels.labelled if labels else frozenset(),
         sides_swapped=saved.provenance.sides_swapped,
         notes=(*_caveats(saved, seen, learning), *without_clinical_values(learning), *notes),
         **validation,

@@ -18,7 +18,7 @@ from tbdask.store.records import key_of
 def with_sides_settled(labels: Labels, learning: Learning) -> tuple[Labels, list[str]]:
     """With notes; or TrainingRefusedError, which leaves no predictions."""
     folder, job, notes = learning.folder, learning.job, []
-    if job.label_sides == "swapped":
+    if job.swaps_sides:
         targets, note = swap_sides(labels.targets)
         labels, notes = replace(labels, targets=targets), [note]
     if not (sided := sided_labels(labels.targets)):
@@ -44,7 +44,7 @@ def with_sides_settled(labels: Labels, learning: Learning) -> tuple[Labels, list
 
 def with_groups_joined(labels: Labels, learning: Learning) -> tuple[Labels, tuple[str, ...]]:
     """Scans count as one patient's if they share a patient, a group of the label table, or an image. With notes."""
-    named = learning.patients
+    named = learning.origins.patient
     patients = join_copies(named, labels.patients.reindex(named.index).fillna(named))
     joined = join_copies(patients, learning.origins.image_hash)
     copies = joined.index[joined != patients]
@@ -54,7 +54,9 @@ def with_groups_joined(labels: Labels, learning: Learning) -> tuple[Labels, tupl
 
 def patient_hashes(scan: str, labels: Labels, learning: Learning) -> set[str]:
     """By which another cohort can tell this scan's patient. A scan without one is its own."""
-    return {key_of("patient", name_key(name)) for name in (learning.patients[scan], labels.patients.get(scan, scan))}
+    return {
+        key_of("patient", name_key(name)) for name in (learning.origins.patient[scan], labels.patients.get(scan, scan))
+    }
 
 
 def without_clinical_values(learning: Learning) -> tuple[str, ...]:
@@ -70,9 +72,9 @@ def without_clinical_values(learning: Learning) -> tuple[str, ...]:
 
 
 def labels_key(labels: Labels, learning: Learning) -> str:
-    tables = labels.targets, labels.patients, labels.clinical, pd.Series(labels.sites), learning.patients
+    tables = labels.targets, labels.patients, labels.clinical, pd.Series(labels.sites), learning.origins.patient
     classes = {label: list(column.cat.categories) for label, column in labels.targets.items()}
-    return key_of([table.to_csv() for table in tables], classes, learning.job.label_sides == "swapped")
+    return key_of([table.to_csv() for table in tables], classes, learning.job.swaps_sides)
 
 
 def earlier_model(folder: OutputFolder) -> str:

@@ -38,19 +38,19 @@ def train_on(labels: Labels, learning: Learning) -> tuple[str, ...]:
     labels, notes = with_groups_joined(labels, learning)
     splits = Splits.of(labels.targets.reindex(list(learning.keys)), labels.patients, job.folds, job.seed, labels.sites)
     notes += *splits.caveats(), *without_clinical_values(learning)
-    if not (feasible := splits.feasible_labels()):
+    if not splits.feasible_labels:
         folder.forget_predictions()
         return *notes, f"No label could be trained, so there are no predictions.{earlier_model(folder)}"
     trained, feature_sets = _train_all(splits, learning)
-    lesson, scored = splits.lesson(feasible), {model: each.scored for model, each in trained.items()}
+    lesson, scored = splits.lesson(splits.feasible_labels), {model: each.scored for model, each in trained.items()}
     sites = [] if labels.sites is None else sorted(set(labels.sites[lesson.scans]))
     predictions = predictions_of(
         trained[first],
         learning,
         key=key,
-        labelled=frozenset(labels.targets.dropna(how="all").index),
+        labelled=labels.labelled,
         out_of_fold=frozenset(splits.folds.index[splits.folds != FINAL]),
-        sides_swapped=job.label_sides == "swapped",
+        sides_swapped=job.swaps_sides,
         evaluation=evaluated(scored, lesson.names, splits.classes, splits.patients, splits.folds, job.seed),
         study=study_of(learning, splits.patients[lesson.scans], "site" if sites else "patient", sites=sites),
         feature_sets=feature_sets,
@@ -66,7 +66,7 @@ def train_on(labels: Labels, learning: Learning) -> tuple[str, ...]:
 
 def _train_all(splits: Splits, learning: Learning) -> tuple[dict[str, Trained], Table | None]:
     """By model, the baselines last; and the comparison of feature sets."""
-    job, trainer, lesson = learning.job, learning.trainer, splits.lesson(splits.feasible_labels())
+    job, trainer, lesson = learning.job, learning.trainer, splits.lesson(splits.feasible_labels)
     learners: dict[str, Learner] = {
         model: learner_of(model, job, lesson.names, learning.backbone) for model in job.models
     }
@@ -91,7 +91,7 @@ def _to_save(trained: Mapping[str, Trained], labels: Labels, taught: list[str], 
         settings=job.settings_of(model),
         method_versions=method_versions(measuring_stages(job.learns_from(model))),
         backbone_sha256=_backbone_of(model, learning),
-        sides_swapped=job.label_sides == "swapped",
+        sides_swapped=job.swaps_sides,
         clinical={column: bool(numeric) for column, numeric in clinical.items()},
         mask_sources=sorted(set(origins.mask_source)),
         image_hashes=sorted(set(origins.image_hash)),

@@ -45,7 +45,7 @@ class Trainer:
         return self.submit(_gather_samples, self._map(partial(_sample, learner, len(scans)), learner, scans))
 
     def train(self, learner: Learner, samples: Future[Samples], splits: Splits) -> Trained:
-        labels = splits.feasible_labels()
+        labels = splits.feasible_labels
         groups = [labels] if learner.joint else [[label] for label in labels]
         fits = {
             fold: [self.submit(partial(learner.fit, splits.lesson(group, fold)), samples) for group in groups]

@@ -139,13 +139,7 @@ class OutputFolder:
 
     def keys(self, stage: Stage) -> dict[str, str]:
         """By scan, for those that have current results of this stage."""
-        return {scan: keys[stage.name] for scan, keys in self.keys_of_all([stage]).items()}
-
-    def keys_of_all(self, stages: Sequence[Stage]) -> dict[str, dict[str, str]]:
-        """By scan and stage, for the scans that have current results of every one of them."""
-        names = [stage.name for stage in stages]
-        published = self._published().items()
-        return {scan: {name: keys[name] for name in names} for scan, keys in published if keys.keys() >= {*names}}
+        return {scan: keys[stage.name] for scan, keys in self._published().items() if stage.name in keys}
 
     def _published(self) -> dict[str, dict[str, str]]:
         return dict(zip(scans := self.members(), self.each(ScanStore.published, scans), strict=True))

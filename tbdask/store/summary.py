@@ -36,10 +36,11 @@ class Summary:
     status: Status
     message: str = ""
     flags: tuple[str, ...] = ()
+    published: Mapping[str, str] = field(default_factory=dict)
+    measurements: Measurements | None = None
+    image_hash: str = ""
     mask_source: str = ""
     slice_mm: float | None = None
-    measurements: Measurements | None = None
-    published: Mapping[str, str] = field(default_factory=dict)
     kernel: str = ""
     vendor: str = ""
 
@@ -55,20 +56,19 @@ class Summary:
         findings = store.read(FindingsRecord) if FindingsRecord.name in published else None
         measurements = findings.measurements if findings else None
         flags = tuple(dict.fromkeys((*member.flags, *volumes.flags, *(measurements.flags if measurements else ()))))
-        status: Status = "failed" if failure else "done"
-        slice_mm = round(volumes.slice_mm, 3)
         return cls(
-            store.id,
-            member,
-            status,
-            message,
-            flags,
-            volumes.mask_source,
-            slice_mm,
-            measurements,
-            published,
-            volumes.kernel,
-            volumes.vendor,
+            scan=store.id,
+            member=member,
+            status="failed" if failure else "done",
+            message=message,
+            flags=flags,
+            published=published,
+            measurements=measurements,
+            image_hash=volumes.image_hash,
+            mask_source=volumes.mask_source,
+            slice_mm=round(volumes.slice_mm, 3),
+            kernel=volumes.kernel,
+            vendor=volumes.vendor,
         )
 
     @property

@@ -138,7 +138,7 @@ def test_repeated_scans_leak_only_if_patients_are_not_named(client):
 def test_labels_with_too_few_cases_are_skipped():
     features = table(np.zeros((12, 3)))
     splits = labels_of(features, [0, 0, *range(1, 11)], same=["0"] * 12, rare=["1"] * 3 + ["0"] * 9, blank=[None] * 12)
-    assert splits.feasible_labels() == []
+    assert splits.feasible_labels == []
     same, rare, blank = splits.caveats()
     assert "same was skipped" in same
     assert "'0': 9 scans of 9 patients; '1': 3 scans of 2 patients" in rare
@@ -157,7 +157,7 @@ def test_shared_folds_suit_labels_of_any_rarity(seed):
     rng = np.random.default_rng(seed)
     labels = {f"y{positives}": rng.permutation(218) < positives for positives in (3, 4, 16, 28, 64, 107, 177)}
     splits = labels_of(table(np.zeros((218, 1))), **labels)
-    assert splits.feasible_labels() == list(labels)
+    assert splits.feasible_labels == list(labels)
     assert max(np.ptp(np.bincount(splits.folds[positive], minlength=5)) for positive in labels.values()) <= 1
     assert np.ptp(np.bincount(splits.folds)) <= 10
 
