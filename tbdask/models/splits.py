@@ -61,6 +61,11 @@ class Splits:
         """The folds to hold out."""
         return range(FINAL, self.folds.max() + 1)
 
+    @property
+    def in_folds(self) -> list[str]:
+        """The scans of the patients who are trained on."""
+        return list(self.folds.index[self.folds != FINAL])
+
     @cached_property
     def feasible_labels(self) -> list[str]:
         """Tuning splits each training set again, which takes two patients of every class."""

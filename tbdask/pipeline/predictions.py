@@ -1,36 +1,53 @@
 """From scored scans to the record that the tables and pages are made from."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Literal, TypedDict
 
 import pandas as pd
 from pydantic import JsonValue, TypeAdapter
 
 from tbdask.models.evaluation import HeldOut, evaluate_models
-from tbdask.models.learner import CALL, PROBABILITY, REASONS, UNUSUAL
+from tbdask.models.learner import CALL, PROBABILITY, REASONS, UNUSUAL, Classifier
 from tbdask.models.scores import Evaluation, Table
 from tbdask.models.splits import Classes
 from tbdask.pipeline.learning import Learning
-from tbdask.pipeline.training import Trained
 from tbdask.report import Study
 from tbdask.report.challenges import challenge_of
-from tbdask.store.records import Predictions
+from tbdask.store.records import Predictions, Weighed
 from tbdask.version import __version__
 
 
-def predictions_of(trained: Trained, learning: Learning, **more: Any) -> Predictions:
-    """Those of the job's first model, with `more` of the record's fields."""
-    model, scored = learning.job.models[0], trained.scored
+class Rows(TypedDict):
+    """The record's fields that hold each scan's scores."""
+
+    table: Table
+    reasons: dict[str, Weighed]
+    unusual: dict[str, str]
+
+
+def rows_of(scored: pd.DataFrame) -> Rows:
     remarks = scored[UNUSUAL].max(axis=1) if UNUSUAL in scored else pd.Series(dtype=str)
-    return Predictions(
-        model=model,
-        made_from=learning.made_from(model),
+    return Rows(
         table=as_table(scored[PROBABILITY].reset_index(names="scan")),
         reasons=scored[REASONS].to_dict("index") if REASONS in scored else {},
         unusual=remarks[remarks != ""].to_dict(),
-        drivers={label: found for each in trained.classifiers for label, found in each.drivers().items()},
-        **more,
     )
+
+
+def beside_out_of_fold(earlier: Predictions, others: Rows | None) -> Rows:
+    """The earlier rows that came from the folds' models, and these in place of the rest."""
+    (header, rows), kept = earlier.table, earlier.out_of_fold
+    others = others or Rows(table=(header, []), reasons={}, unusual={})
+    rows = [row for row in rows if row[0] in kept] + others["table"][1]
+    return Rows(
+        table=(header, sorted(rows, key=lambda row: str(row[0]))),
+        reasons={scan: own for scan, own in earlier.reasons.items() if scan in kept} | others["reasons"],
+        unusual={scan: own for scan, own in earlier.unusual.items() if scan in kept} | others["unusual"],
+    )
+
+
+def drivers_of(classifiers: Sequence[Classifier]) -> Weighed:
+    return {label: found for classifier in classifiers for label, found in classifier.drivers().items()}
 
 
 def evaluated(

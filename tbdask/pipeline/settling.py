@@ -1,5 +1,6 @@
 """Settling a label table against the finished scans: which lung is which, and which scans are one patient's."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -30,7 +31,7 @@ def with_sides_settled(labels: Labels, learning: Learning) -> tuple[Labels, list
             f"that takes --features {','.join(dict.fromkeys((*job.features, 'findings')))}."
         )
         return labels, notes if job.label_sides else [unchecked]
-    verdict = judge_sides(sided, found, with_groups_joined(labels, learning)[0].patients)
+    verdict = judge_sides(sided, found, joined_patients(labels, learning)[0])
     if verdict.opposite and not job.label_sides:
         folder.forget_predictions()
         raise TrainingRefusedError(
@@ -42,14 +43,14 @@ def with_sides_settled(labels: Labels, learning: Learning) -> tuple[Labels, list
     return labels, [*notes, warning + verdict.evidence]
 
 
-def with_groups_joined(labels: Labels, learning: Learning) -> tuple[Labels, tuple[str, ...]]:
+def joined_patients(labels: Labels, learning: Learning) -> tuple[pd.Series, tuple[str, ...]]:
     """Scans count as one patient's if they share a patient, a group of the label table, or an image. With notes."""
     named = learning.origins.patient
     patients = join_copies(named, labels.patients.reindex(named.index).fillna(named))
     joined = join_copies(patients, learning.origins.image_hash)
     copies = joined.index[joined != patients]
     notes = (f"These scans' patients share an image with another, and count as that one: {some(copies)}.",)
-    return replace(labels, patients=joined), notes if len(copies) else ()
+    return joined, notes if len(copies) else ()
 
 
 def patient_hashes(scan: str, labels: Labels, learning: Learning) -> set[str]:
@@ -71,10 +72,16 @@ def without_clinical_values(learning: Learning) -> tuple[str, ...]:
     )
 
 
-def labels_key(labels: Labels, learning: Learning) -> str:
+def cohort_key(labels: Labels, learning: Learning, scans: Sequence[str] | None = None) -> str:
+    """Stands for the features, labels and patients of these scans, or else of all."""
+    scans = sorted({*learning.keys, *labels.targets.index}) if scans is None else scans
     tables = labels.targets, labels.patients, labels.clinical, pd.Series(labels.sites), learning.origins.patient
-    classes = {label: list(column.cat.categories) for label, column in labels.targets.items()}
-    return key_of([table.to_csv() for table in tables], classes, learning.job.swaps_sides)
+    return key_of(
+        [learning.keys.get(scan) for scan in scans],
+        [table.reindex(scans).to_csv() for table in tables],
+        {label: list(column.cat.categories) for label, column in labels.targets.items()},
+        learning.job.swaps_sides,
+    )
 
 
 def earlier_model(folder: OutputFolder) -> str:

@@ -12,7 +12,6 @@ from pydantic import BaseModel, Field, JsonValue, ValidationError
 from tbdask.errors import UsageError
 from tbdask.job import ModelName
 from tbdask.locations import Location, put, sizes_below
-from tbdask.store.files import write_json
 
 FORMAT_VERSION = 1
 
@@ -63,8 +62,8 @@ class _Description(_Header):
     arrays_sha256: str = Field(pattern="^[0-9a-f]{64}$")
 
 
-def save_model(folder: Location, model: SavedModel) -> None:
-    """Write to `folder`, which holds the old model or the new one at every moment.
+def save_model(folder: Location, model: SavedModel) -> str:
+    """Write to `folder`, which holds the old model or the new one at every moment. Returns its `sha256`.
 
     The arrays' file is named after its content, so replacing the description switches to it in one step.
     """
@@ -79,10 +78,11 @@ def save_model(folder: Location, model: SavedModel) -> None:
     )
     arrays_file = _arrays_file(folder, description)
     put(arrays_file, packed)
-    write_json(folder / DESCRIPTION, description)
+    put(folder / DESCRIPTION, text := description.model_dump_json(indent=1).encode())
     for name in sizes_below(folder):
         if name.startswith("arrays-") and name != arrays_file.name:
             (folder / name).unlink(missing_ok=True)
+    return hashlib.sha256(text).hexdigest()
 
 
 def load_model(folder: Location) -> SavedModel:

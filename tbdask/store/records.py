@@ -88,6 +88,7 @@ PREDICTION_TABLES = "predictions", "metrics", "models", "differences", "feature_
 
 class Predictions(BaseModel, frozen=True):
     key: str
+    training_key: str = ""  # of the folder's own model, and of all that it and the out-of-fold rows came from
     model: str
     made_from: dict[str, dict[str, str]]  # by scan and stage, the keys of the features that its row came from
     table: Table

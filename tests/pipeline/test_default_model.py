@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import tbdask
 from tbdask.phantom import Lesion, simulate_chest
+from tbdask.store.folder import OutputFolder
 from tests.pipeline.cohorts import save
 
 TRAINING, EXTERNAL = range(20), range(20, 26)
@@ -55,6 +56,33 @@ def test_findings_and_clinical_columns_are_learnt_and_named(study):
     )
     assert "Age 65" in (results.path / "reports" / "s5.html").read_text(encoding="utf-8")
     assert "5-fold" in (results.path / "index.html").read_text(encoding="utf-8")
+
+
+def test_unlabelled_scans_come_and_go_without_training(run, study, tmp_path):
+    trained = study()
+    folder = shutil.copytree(trained.path.parent, tmp_path / "copy")
+    out, table = folder / "out", pd.read_csv(folder / "labels.csv")
+    model, new = out / "model" / "model.json", folder / "scans" / "s100.nii.gz"
+    written = model.stat().st_mtime_ns
+
+    def again():
+        settings = {"features": "slices,findings", "models": "default", "targets": TARGETS, "clinical": "Age"}
+        run(folder / "scans", out, labels=folder / "labels.csv", **settings)
+        return OutputFolder.open(out).predictions()
+
+    write(folder, [100])
+    table.loc[len(table)] = {"scan": "s100", "Age": 64}
+    table.to_csv(folder / "labels.csv", index=False)
+    extended = again()
+    assert "Age 64" in (out / "reports" / "s100.html").read_text(encoding="utf-8")
+    aside = new.rename(tmp_path / new.name)
+    assert again().table == OutputFolder.open(trained.path).predictions().table
+    assert model.stat().st_mtime_ns == written
+
+    aside.rename(new)
+    next(model.parent.glob("arrays-*")).write_bytes(b"damaged")
+    assert again().model_dump(exclude={"study"}) == extended.model_dump(exclude={"study"})  # which has a path
+    assert model.stat().st_mtime_ns != written
 
 
 def test_each_site_is_held_out_in_turn(study, tmp_path):

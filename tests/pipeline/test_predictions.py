@@ -61,6 +61,10 @@ def test_a_manifests_patients_share_a_fold_with_the_tables_groups(run, trained, 
     results = run(folder / "manifest.csv", folder / "out", labels=folder / "labels.csv", graph=SETTINGS)
     assert results.metrics.patients[0] == 9
 
+    (tmp_path / "other.csv").write_text("scan,subject,Infiltrate\ns20,7,0\ns21,70,1\n")
+    others = write_cohort(tmp_path, 2, first=20)
+    assert run(others, tmp_path / "out", model=folder / "out", labels=tmp_path / "other.csv").metrics.scans[0] == 1
+
 
 def test_a_model_says_when_it_has_seen_the_scans_or_other_masks(run, trained, finished, tmp_path, capsys):
     run(finished / "scans", tmp_path, masks=finished / "masks", model=trained / "out", quiet=False)
