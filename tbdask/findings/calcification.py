@@ -7,15 +7,15 @@ import numpy as np
 
 from tbdask.anatomy.grid import ball_ml
 from tbdask.anatomy.morphology import Slices, dilate, erode, piece_at, spread
-from tbdask.anatomy.rays import directions, sample
 from tbdask.arrays import Mask
 from tbdask.findings.lung import DENSE_HU, GAS_HU, VOXEL_ML, VOXEL_MM, Lung, voxels
 from tbdask.findings.opacities import wider_than_vessels
-from tbdask.findings.peaks import reach
+from tbdask.findings.peaks import ROOT_MM
 from tbdask.findings.spots import CALCIUM_HU, Spot, find_spots
 
 _OVER_TISSUE_HU = 200  # denser than any tissue takes up contrast
-_SOFT_HU, _NOISE_STEPS = 60, 2  # what a small soft nodule can read, and how far noise and overshoot lift it
+_ENHANCED_HU, _NOISE_STEPS = 120, 0.75  # a soft nodule with contrast, and how far noise and overshoot lift it
+_CARTILAGE_HU, _ROOT_DEPTH_MM = 350, 12
 _BRIGHTEST_VESSEL_HU = 700
 _OVER_VESSELS_HU, _FAR_OVER_VESSELS_HU = 100, 220
 
@@ -23,9 +23,9 @@ _TUBULAR, _ROUND_IF_PLUMP, _ROUND_IF_SUBPLEURAL = 0.5, 0.6, 0.55
 _ROUND = (0, 70), (1.0, 0.72)  # by distance from the hilum, towards which forks of vessels are rounder
 _MIN_FALL_HU = 200  # within consolidation, a short stretch of vessel can look round
 
-_SHELLS_MM, _VESSEL_TRACE_HU = (4.0, 5.0, 6.0), -520
-_GRAIN_MM = 3.0  # the radius of a nodule that blur and the slice dilute with air
-_FINE_SHELL = directions(200)
+_LONE = (2.5, 4), (1.55, 1.1)  # prominence plus roundness, by width in mm: a thin vessel fades in and out of view
+_LONE_GRAIN = 0.65  # prominence
+_FILLED = (2.5, 3.5, 4.5, 5.5), (0.7, 0.9, 0.98, 1)  # of its densest voxel by a ball so wide, on a sharp scanner
 
 _EDGE, _CORE_EDGE, _LEAST_EDGE_HU = 0.4, 0.6, 90  # the shares are of the peak's density
 _SPECK_MM, _COMPACT_MM, _REACH_MM = 2, 10, 24  # radii
@@ -52,8 +52,7 @@ def find_calcification(lung: Lung) -> Mask:
     vessels_hu = _vessels_hu(spots)
     calcified = _masses(lung)
     for spot in spots:
-        focus = _calcium(lung, spot, vessels_hu) if spot.hu > CALCIUM_HU else _diluted_calcium(lung, spot)
-        if focus:
+        if focus := _calcium(lung, spot, vessels_hu):
             calcified[focus.box] |= _in_the_mask(lung, spot, focus)
     return calcified & lung.mask
 
@@ -74,11 +73,15 @@ def _vessels_hu(spots: Iterable[Spot]) -> float:
 
 def _calcium(lung: Lung, spot: Spot, vessels_hu: float) -> _Focus | None:
     """The spot's focus, if it is calcium."""
-    tubular = spot.roundness < _TUBULAR
+    if _outweighs_tissue(lung, spot):
+        return _focus(lung, spot, _EDGE)
+    lone, tubular = _is_lone(spot), spot.roundness < _TUBULAR
+    if spot.hu < CALCIUM_HU or (_may_be_cartilage(spot) and not lone):
+        return None
     # A ridge at the pleura owes its brightness to the rib behind it, and so does a spot on the flank of one.
     borrowed = tubular if not spot.is_deep else spot.is_subpleural and spot.roundness < 0
     bright = spot.hu > vessels_hu + _OVER_VESSELS_HU and not borrowed
-    no_vessel = bright or _is_round(spot, _roundest_vessel(spot)) or _is_isolated(lung, spot)
+    no_vessel = bright or lone or _is_round(spot, _roundest_vessel(spot))
     if not (no_vessel or spot.is_bead or _is_round(spot, _ROUND_IF_PLUMP)):
         return None
     focus, compact_mm = _focus(lung, spot, _EDGE), _COMPACT_MM * lung.scale
@@ -94,12 +97,23 @@ def _calcium(lung: Lung, spot: Spot, vessels_hu: float) -> _Focus | None:
     return core if bright and not tubular and core.radius_mm <= compact_mm else None
 
 
-def _diluted_calcium(lung: Lung, spot: Spot) -> _Focus | None:
-    """A grain shares its voxels with air. If it outweighs soft tissue even so, it is calcium."""
-    if spot.hu < _SOFT_HU + _NOISE_STEPS * lung.noise_hu or spot.roundness < _TUBULAR:
-        return None
-    is_grain = np.median(sample(lung.hu, spot.peak + _FINE_SHELL * reach(lung, _GRAIN_MM))) < DENSE_HU
-    return _focus(lung, spot, _EDGE) if is_grain and _is_isolated(lung, spot) else None
+def _outweighs_tissue(lung: Lung, spot: Spot) -> bool:
+    """Air dilutes a lone grain, so soft tissue of its width would read lower."""
+    if spot.around_hu > DENSE_HU or spot.prominence < _LONE_GRAIN:
+        return False
+    filled = np.interp(spot.width_mm, *_FILLED)
+    soft_hu = filled * _ENHANCED_HU + (1 - filled) * spot.around_hu if filled < 1 else CALCIUM_HU
+    return bool(spot.hu > soft_hu + _NOISE_STEPS * lung.noise_hu)
+
+
+def _is_lone(spot: Spot) -> bool:
+    """No vessel leads on from it. The rounder it is, the denser what it touches may be."""
+    return bool(spot.prominence + spot.roundness > np.interp(spot.width_mm, *_LONE))
+
+
+def _may_be_cartilage(spot: Spot) -> bool:
+    """The bronchi calcify with age where they enter the lung, in plates too thin to read as dense as bone."""
+    return spot.from_hilum_mm < ROOT_MM and spot.depth_mm < _ROOT_DEPTH_MM and spot.hu < _CARTILAGE_HU
 
 
 def _is_round(spot: Spot, least: float) -> bool:
@@ -108,12 +122,6 @@ def _is_round(spot: Spot, least: float) -> bool:
 
 def _roundest_vessel(spot: Spot) -> float:
     return _ROUND_IF_SUBPLEURAL if spot.is_subpleural else float(np.interp(spot.from_hilum_mm, *_ROUND))
-
-
-def _is_isolated(lung: Lung, spot: Spot) -> bool:
-    """A speck with nothing but lung around it, however near the great vessels."""
-    shells = spot.peak + np.array([_FINE_SHELL * reach(lung, radius_mm) for radius_mm in _SHELLS_MM])
-    return bool(sample(lung.hu, shells).max(axis=1).min() < _VESSEL_TRACE_HU)
 
 
 def _lies_inside(lung: Lung, focus: _Focus) -> bool:

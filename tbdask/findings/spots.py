@@ -1,35 +1,36 @@
-"""The bright spots of a lung, which are vessels or calcium, and what tells the two apart.
-
-A speck of calcium fades on a coarse grid, so its density is read from the scan's own voxels.
-"""
+"""The bright spots of a lung, which are vessels or calcium, and what tells the two apart."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from tbdask.anatomy.beads import MIN_LUNG_AROUND
 from tbdask.anatomy.morphology import dilate
 from tbdask.anatomy.rays import directions, sample
 from tbdask.arrays import Floats, Indices, Mask
+from tbdask.findings.close_ups import close_ups
 from tbdask.findings.lung import DENSE_HU, VOXEL_MM, Lung
 from tbdask.findings.peaks import RADII_MM, ROOT_MM, falls_hu, local_peaks, reach
+from tbdask.findings.saddles import saddles_hu
 
 CALCIUM_HU = 150
 CENTRAL_MM = 50  # from the hilum, within which wide vessels run under the pleura
 
 _SHARP_HU = 70  # over the smoothed image: a peak so fine may be far denser in the scan
-_BLUR_MM = (20, 50), (0.5, 1.0)  # by the noise in HU: it undoes a sharp kernel's grain and overshoot
 _LEAST_FALL_HU = 100  # a smaller one is noise, and would make any shape round
 _PLEURA_MM, _SUBPLEURAL_MM = 2 * VOXEL_MM, 7
-_SHELL_MM = 7.0
+_SHELL_MM, _TRACED_MM = 7.0, 9.0
 _SHELL = directions(48)
 
 
 class Spot(NamedTuple):
     peak: Indices
     hu: float
+    width_mm: float
+    around_hu: float
+    prominence: float
+    """How far density falls on the densest way out, as a share of the fall to `around_hu`: 0 on a vessel."""
     roundness: float
     """The least fall in density along any line, over the usual fall: 0 for a tube and 1 for a ball."""
     fall_hu: float
@@ -54,13 +55,15 @@ def find_spots(lung: Lung) -> list[Spot]:
     beads[beads] = _stands_in_air(lung, peaks[beads])
     lung_around = _on_shell(lung, lung.mask.view(np.uint8), peaks, _SHELL_MM).mean(axis=1)
     kept = np.flatnonzero(beads | (depth_mm > _PLEURA_MM) | (lung_around > MIN_LUNG_AROUND))
-    hu = _native_hu(lung, peaks[kept])
-    kept, hu = kept[hu > 0], hu[hu > 0]
+    hu, width_mm = close_ups(lung, peaks[kept])
+    kept, width_mm, hu = kept[hu > 0], width_mm[hu > 0], hu[hu > 0]
     least_hu, usual_hu = falls_hu(lung, peaks[kept])
     roundness = (least_hu / usual_hu.clip(_LEAST_FALL_HU)).max(axis=0)
     columns = (
         peaks[kept],
         hu,
+        width_mm,
+        *_standing(lung, peaks[kept]),
         roundness,
         usual_hu.max(axis=0),
         depth_mm[kept],
@@ -71,6 +74,13 @@ def find_spots(lung: Lung) -> list[Spot]:
     return list(map(Spot, *columns))
 
 
+def _standing(lung: Lung, peaks: Indices) -> tuple[Floats, Floats]:
+    """The usual density around each peak, and its prominence."""
+    top_hu, around_hu = lung.hu[tuple(peaks.T)], np.median(_on_shell(lung, lung.hu, peaks, _TRACED_MM), axis=1)
+    drop_hu = top_hu - saddles_hu(lung.hu, peaks, reach(lung, _TRACED_MM))
+    return around_hu, drop_hu / (top_hu - around_hu).clip(_LEAST_FALL_HU)
+
+
 def _stands_in_air(lung: Lung, peaks: Indices) -> Mask:
     shares = [(_on_shell(lung, lung.hu, peaks, radius_mm) < DENSE_HU).mean(axis=1) for radius_mm in RADII_MM]
     return np.asarray(np.max(shares, axis=0) > MIN_LUNG_AROUND)
@@ -78,16 +88,3 @@ def _stands_in_air(lung: Lung, peaks: Indices) -> Mask:
 
 def _on_shell(lung: Lung, values: NDArray[Any], peaks: Indices, radius_mm: float) -> Floats:
     return sample(values, peaks[:, None] + _SHELL * reach(lung, radius_mm))
-
-
-def _native_hu(lung: Lung, peaks: Indices) -> Floats:
-    """The highest density near each peak."""
-    grid = lung.scan.grid
-    spacing_mm, blur_mm = np.array(grid.spacing_mm), np.interp(lung.noise_hu, *_BLUR_MM)
-    centres = np.round((VOXEL_MM * peaks + lung.grid.origin_mm - grid.origin_mm) / spacing_mm).astype(int)
-    near, rim = (np.round(length_mm / spacing_mm).astype(int) for length_mm in (VOXEL_MM, 2.5 * blur_mm))
-    offsets = np.ix_(*(np.arange(-half, half + 1) for half in near + rim))
-    index = [(centres[:, axis, None, None, None] + offsets[axis]).clip(0, grid.shape[axis] - 1) for axis in range(3)]
-    patches = lung.scan.voxels[tuple(index)].astype(np.float32)
-    patches = ndimage.gaussian_filter(patches, blur_mm / spacing_mm, axes=(1, 2, 3), radius=rim.tolist())
-    return np.asarray(patches[:, *map(slice, rim, rim + 2 * near + 1)].max(axis=(1, 2, 3)))

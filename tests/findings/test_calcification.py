@@ -1,5 +1,7 @@
 """Calcium beside bone and vessels, drawn into a simulated chest."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -9,7 +11,8 @@ from tbdask.anatomy.lungs import segment_lungs
 from tbdask.findings.calcification import _calcium, find_calcification
 from tbdask.findings.lung import SPACING_MM, Lung
 from tbdask.findings.measure import measure_findings
-from tbdask.findings.spots import CALCIUM_HU, Spot
+from tbdask.findings.saddles import saddles_hu
+from tbdask.findings.spots import CALCIUM_HU, Spot, find_spots
 from tbdask.phantom import simulate_chest
 
 CHEST = simulate_chest(2, scale=0.7, spacing_mm=(1.5, 1.5, 1.5))
@@ -111,8 +114,55 @@ def test_a_grain_that_air_dilutes_is_told_from_a_nodule_that_takes_up_contrast(d
     assert find_calcification(lung).any() == calcified
 
 
+def scanned(diameter_mm, hu, slice_mm):
+    """A ball in the block's lung, blurred and centred in a slice, on pixels of 0.5 mm."""
+    radius_mm = np.linalg.norm(np.indices((61, 61, 61)) - 30, axis=0) / 2
+    fine = -850 + (hu + 850) * (0.5 + diameter_mm - 2 * radius_mm).clip(0, 1)
+    step = round(2 * slice_mm)
+    fine = ndimage.uniform_filter1d(ndimage.gaussian_filter(fine, 1.2), step, axis=0)
+    voxels, corner_mm = fine[30 % step :: step].astype(np.int16), 1.5 * MIDDLE - 15
+    cubes = np.full(BLOCK[0].shape, -850.0)
+    cubes[tuple(map(slice, MIDDLE - 10, MIDDLE + 11))] = fine[::3, ::3, ::3]
+    grid = Grid(voxels.shape, (slice_mm, 0.5, 0.5), tuple(corner_mm + np.array([30 % step / 2, 0, 0])))
+    return replace(block((1, cubes)), scan=Volume(voxels, grid))
+
+
+@pytest.mark.parametrize("slice_mm", [1, 2.5, 5])
+@pytest.mark.parametrize("diameter_mm", [4, 5, 6, 10])
+def test_a_nodule_that_takes_up_contrast_is_no_calcium_at_any_size(diameter_mm, slice_mm):
+    assert not find_calcification(scanned(diameter_mm, 110, slice_mm)).any()
+
+
+@pytest.mark.parametrize(("diameter_mm", "hu", "slice_mm"), [(3, 480, 1), (3, 530, 2.5), (4, 580, 5)])
+def test_a_grain_that_reads_as_soft_tissue_is_too_narrow_to_be_that(diameter_mm, hu, slice_mm):
+    lung = scanned(diameter_mm, hu, slice_mm)
+    (spot,) = find_spots(lung)
+    assert spot.hu < 70
+    assert spot.width_mm == pytest.approx(diameter_mm, abs=1)
+    assert find_calcification(lung).any()
+
+
+def test_a_saddle_is_the_highest_level_that_joins_a_peak_to_the_outside():
+    hu = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(15, 15, 15)), 1).astype(np.float32)
+    peaks, reach = np.array([(7, 7, 7), (6, 8, 7), (7, 6, 6)]), np.array([5.5, 3.5, 3.5])
+    for peak, saddle in zip(peaks, saddles_hu(hu, peaks, reach), strict=True):
+        outside = np.linalg.norm((np.indices(hu.shape).T - peak) / reach, axis=-1).T >= 1
+        at, over = (ndimage.label(dense, np.ones((3, 3, 3)))[0] for dense in (hu >= saddle, hu > saddle))
+        assert at[*peak] in at[outside & (at > 0)]
+        assert over[*peak] not in over[outside & (over > 0)]
+
+
+def test_an_island_in_consolidation_is_calcium_though_vessels_are_as_bright_unless_one_leads_on():
+    layers = (ball(30, MIDDLE), 40), (ball(5, MIDDLE), 400)
+    vessel = (abs(BLOCK[:2].T - MIDDLE[:2]).T < 2).all(axis=0) & (BLOCK[2] > MIDDLE[2])
+    for lung, calcified in ((block(*layers), True), (block(*layers, (vessel, 330)), False)):
+        spots = [spot for spot in find_spots(lung) if spot.hu > CALCIUM_HU]
+        assert spots
+        assert any(_calcium(lung, spot, vessels_hu=400) for spot in spots) == calcified
+
+
 def is_calcium(lung, vessels_hu, peak, **traits):
-    usual = Spot(peak, 400, 0.0, 500, depth_mm=20, from_hilum_mm=90, is_subpleural=False, is_bead=False)
+    usual = Spot(peak, 400, 4.0, -850, 0.0, 0.0, 500, depth_mm=20, from_hilum_mm=90, is_subpleural=False, is_bead=False)
     return _calcium(lung, usual._replace(**traits), vessels_hu) is not None
 
 
@@ -134,3 +184,11 @@ def test_a_plump_bead_counts_though_the_rib_behind_it_spoils_its_roundness():
     lung, on_wall = block((ball(9, centre), 400)), {"roundness": 0.4, "depth_mm": 2, "is_subpleural": True}
     assert is_calcium(lung, 400, centre, is_bead=True, **on_wall)
     assert not is_calcium(lung, 400, centre, is_bead=False, **on_wall)
+
+
+def test_a_faint_speck_in_the_lungs_root_is_taken_for_the_cartilage_of_a_bronchus():
+    lung, faint = block((ball(20, MIDDLE), 40), (ball(3, MIDDLE), 250)), {"hu": 250, "roundness": 0.5, "depth_mm": 8}
+    assert is_calcium(lung, 100, MIDDLE, **faint)
+    assert not is_calcium(lung, 100, MIDDLE, from_hilum_mm=20, **faint)
+    assert is_calcium(lung, 100, MIDDLE, from_hilum_mm=20, **faint | {"hu": 600})
+    assert is_calcium(lung, 100, MIDDLE, from_hilum_mm=20, prominence=0.8, **faint)
