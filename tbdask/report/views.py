@@ -95,6 +95,6 @@ def resized(
 ) -> Image.Image:
     """The part of `values` between `corners`, which may lie outside it, where all is 0."""
     near, far = np.floor(corners[0]).astype(int), np.ceil(corners[1]).astype(int)
-    whole_voxels = Image.fromarray(values).crop((near[0], near[1], far[0], far[1]))
+    whole_voxels = Image.fromarray(values).crop((*near.tolist(), *far.tolist()))  # Pillow takes no NumPy integers
     left, top, right, bottom = (corners - near).ravel().tolist()
     return whole_voxels.resize(size_px, method, (left, top, right, bottom))
