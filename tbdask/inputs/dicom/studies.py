@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 from pydicom import Dataset
@@ -13,6 +14,7 @@ from tbdask.errors import TbdaskError
 from tbdask.inputs.dicom.bundles import Bundle, digest
 from tbdask.inputs.dicom.privacy import Identity
 from tbdask.inputs.dicom.series import Slices
+from tbdask.inputs.dicom.spacing import Levels
 from tbdask.inputs.dicom.stacks import DAMAGED, Contents, Stack
 from tbdask.inputs.dicom.tags import read_file
 
@@ -68,6 +70,22 @@ class Sorted:
     left_out: Counter[str]  # all files that belong to no series
 
 
+class _Joined(NamedTuple):
+    """One stack, and its levels for as long as it is being sorted."""
+
+    pieces: _Pieces
+    slices: Slices
+    levels: Levels
+
+    @classmethod
+    def of(cls, pieces: _Pieces) -> Self:
+        bundles, stacks = zip(*pieces, strict=True)
+        frames = np.array([(number, *frame) for number, stack in enumerate(stacks) for frame in stack.frames], np.int32)
+        places = np.array([place for stack in stacks for place in stack.places])
+        slices = Slices(stacks[0].layout, stacks[0].traits, bundles, frames, places[:, :3], places[:, 3])
+        return cls(pieces, slices, slices.levels())
+
+
 def identity_in(bundle: Bundle, file: int) -> Identity | None:
     try:
         return Identity.of(dataset) if (dataset := read_file(bundle, file)) else None
@@ -81,20 +99,20 @@ def sort_into_studies(folders: Iterable[tuple[Bundle, Contents]]) -> Sorted:
     contents = dict(folders)
     others = {bundle: Counter(found.others) for bundle, found in contents.items()}
     loose_ct = {bundle: Counter(found.loose_ct) for bundle, found in contents.items()}
-    volumes: dict[str, list[_Pieces]] = defaultdict(list)
-    for pieces in _stacks(contents):
-        if _level_count(pieces) >= _FEWEST_SLICES:
-            volumes[pieces[0][1].layout.study].append(pieces)
+    volumes: dict[str, list[_Joined]] = defaultdict(list)
+    for joined in map(_Joined.of, _stacks(contents)):
+        if len(joined.levels.slices) >= _FEWEST_SLICES:
+            volumes[joined.slices.layout.study].append(joined)
             continue
-        for bundle, stack in pieces:
+        for bundle, stack in joined.pieces:
             others[bundle]["single image"] += len(stack.frames)
             loose_ct[bundle][stack.layout.study] += len(stack.frames) * (stack.layout.modality == "CT")
     studies = []
     for stacks in volumes.values():
-        best, *rest = sorted(stacks, key=_merit_among([_joined(pieces) for pieces in stacks]), reverse=True)
+        best, *rest = _best_first(stacks)
         for copy in _copies(best):
-            series = tuple(Candidate(_joined(pieces)) for pieces in (copy, *rest))
-            studies.append(Study(series, sum((others[bundle] for bundle, _ in copy), Counter())))
+            series = tuple(Candidate(joined.slices) for joined in (copy, *rest))
+            studies.append(Study(series, sum((others[bundle] for bundle in copy.slices.bundles), Counter())))
 
     def is_wreck(bundle: Bundle) -> bool:
         orphans = sum(count for study, count in loose_ct[bundle].items() if study not in volumes)
@@ -117,41 +135,36 @@ def _stacks(contents: dict[Bundle, Contents]) -> list[_Pieces]:
     return [pieces for known in by_series.values() for pieces in known]
 
 
-def _joined(pieces: _Pieces) -> Slices:
-    bundles, stacks = zip(*pieces, strict=True)
-    frames = np.array([(number, *frame) for number, stack in enumerate(stacks) for frame in stack.frames], np.int32)
-    places = np.array([place for stack in stacks for place in stack.places])
-    return Slices(stacks[0].layout, stacks[0].traits, bundles, frames, places[:, :3], places[:, 3])
-
-
-def _level_count(pieces: _Pieces) -> int:
-    return len(_joined(pieces).levels().slices)
-
-
-def _copies(pieces: _Pieces) -> list[_Pieces]:
+def _copies(stack: _Joined) -> list[_Joined]:
     """Folders that each hold the whole series are scans of their own, as two copies of a file would be."""
-    count = _level_count(pieces)
-    whole = [[piece] for piece in pieces if _level_count([piece]) == count]
-    return whole if len(whole) > 1 else [pieces]
+    apart = (_Joined.of([piece]) for piece in stack.pieces)
+    whole = [piece for piece in apart if len(piece.levels.slices) == len(stack.levels.slices)]
+    return whole if len(whole) > 1 else [stack]
 
 
-def _merit_among(study: list[Slices]) -> Callable[[_Pieces], tuple[float, ...]]:
-    """docs/dicom.md gives the rule."""
+def _best_first(study: list[_Joined]) -> list[_Joined]:
+    """docs/dicom.md gives the rule. A series' length counts against the longest of those that tie with it so far."""
+    merits: list[tuple[float, ...]] = [()] * len(study)
+    for step in (_plane, _kind, _fineness):
+        longest_mm: dict[tuple[float, ...], float] = defaultdict(float)
+        for stack, merit in zip(study, merits, strict=True):
+            longest_mm[merit] = max(longest_mm[merit], stack.levels.extent_mm)
+        merits = [merit + step(stack, longest_mm[merit]) for stack, merit in zip(study, merits, strict=True)]
+    return [study[n] for n in sorted(range(len(study)), key=merits.__getitem__, reverse=True)]
 
-    def plane(slices: Slices) -> tuple[bool, ...]:
-        return slices.layout.modality in ("CT", ""), abs(slices.layout.normal[2]) > _AXIAL
 
-    def longest_mm(like: Slices, alike: Callable[[Slices], object]) -> float:
-        return max(other.levels().extent_mm for other in study if alike(other) == alike(like))
+def _plane(stack: _Joined, _longest_mm: float) -> tuple[float, ...]:
+    layout = stack.slices.layout
+    return layout.modality in ("CT", ""), abs(layout.normal[2]) > _AXIAL
 
-    def kind(slices: Slices) -> tuple[float, ...]:
-        is_more_than_a_few = slices.levels().extent_mm >= min(_SHORT_MM, longest_mm(slices, plane) / 2)
-        is_wide = slices.layout.columns * slices.layout.pixel_mm[1] >= _WIDE_MM
-        return *plane(slices), is_more_than_a_few, slices.traits.is_original, slices.traits.chest, is_wide
 
-    def merit(pieces: _Pieces) -> tuple[float, ...]:
-        levels = (slices := _joined(pieces)).levels()
-        is_long = levels.extent_mm >= _NEAR_THE_LONGEST * longest_mm(slices, kind)
-        return *kind(slices), is_long, -round(levels.usual_step_mm, 1), -(slices.traits.number or 0), len(levels.slices)
+def _kind(stack: _Joined, longest_mm: float) -> tuple[float, ...]:
+    layout, traits = stack.slices.layout, stack.slices.traits
+    is_more_than_a_few = stack.levels.extent_mm >= min(_SHORT_MM, longest_mm / 2)
+    return is_more_than_a_few, traits.is_original, traits.chest, layout.columns * layout.pixel_mm[1] >= _WIDE_MM
 
-    return merit
+
+def _fineness(stack: _Joined, longest_mm: float) -> tuple[float, ...]:
+    levels, number = stack.levels, stack.slices.traits.number or 0
+    is_long = levels.extent_mm >= _NEAR_THE_LONGEST * longest_mm
+    return is_long, -round(levels.usual_step_mm, 1), -number, len(levels.slices)
