@@ -13,7 +13,7 @@ from tbdask.pipeline.fitness import require
 from tbdask.pipeline.tasks import Submitter
 from tbdask.pipeline.training import Partition, Trainer
 from tbdask.store.folder import OutputFolder
-from tbdask.store.frames import lazy_table, partitioned
+from tbdask.store.frames import Vet, lazy_table, partitioned
 from tbdask.store.measurements import measurements_table
 from tbdask.store.stages import measuring_stages
 from tbdask.store.summary import Summary
@@ -51,11 +51,12 @@ class Learning:
     @cached_property
     def trainer(self) -> Trainer:
         workers = self.submitter()
-        return Trainer(workers.client, self.partitions, partial(require, workers.needs), self.say)
+        vet = partial(require, workers.needs)
+        return Trainer(workers.client, partial(self.partitions, vet=vet), vet, self.say)
 
-    def partitions(self, tables: Sequence[str], scans: Sequence[str]) -> list[Partition]:
+    def partitions(self, tables: Sequence[str], scans: Sequence[str], vet: Vet = None) -> list[Partition]:
         groups = partitioned(scans, tables)
-        by_table = [self._parts(table, groups) for table in tables]
+        by_table = [self._parts(table, groups, vet) for table in tables]
         return [dict(zip(tables, parts, strict=True)) for parts in zip(*by_table, strict=True)]
 
     def made_from(self, model: str) -> dict[str, dict[str, str]]:
@@ -69,9 +70,9 @@ class Learning:
         features = (feature for model in models for feature in self.job.learns_from(model))
         return [stage.name for stage in measuring_stages(features)]
 
-    def _parts(self, table: str, groups: Sequence[Sequence[str]]) -> list[Delayed | pd.DataFrame]:
+    def _parts(self, table: str, groups: Sequence[Sequence[str]], vet: Vet) -> list[Delayed | pd.DataFrame]:
         if table in SCHEMAS:
-            return list(lazy_table(self.folder, table, groups, self.keys).to_delayed())
+            return list(lazy_table(self.folder, table, groups, self.keys, vet).to_delayed())
         facts = getattr(self, table)  # `clinical` and the two below have a short row per scan, and no Parquet files
         return [facts.reindex(scans).reset_index(names="scan") for scans in groups]
 

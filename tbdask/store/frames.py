@@ -1,6 +1,6 @@
 """The Parquet tables as Dask dataframes. A partition holds whole scans."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import dask.dataframe as dd
 import pandas as pd
@@ -10,6 +10,8 @@ from tbdask.locations import Location
 from tbdask.store.folder import OutputFolder
 from tbdask.store.records import key_of
 from tbdask.store.tables import read_rows
+
+Vet = Callable[[], None] | None
 
 _SCANS_PER_PARTITION, _DEEP_SCANS_PER_PARTITION = 32, 4
 
@@ -21,20 +23,22 @@ def partitioned(scans: Sequence[str], tables: Collection[str]) -> list[Sequence[
 
 
 def lazy_table(
-    folder: OutputFolder, table: str, partitions: Sequence[Sequence[str]], keys: Mapping[str, object]
+    folder: OutputFolder, table: str, partitions: Sequence[Sequence[str]], keys: Mapping[str, object], vet: Vet = None
 ) -> dd.DataFrame:
-    """`keys` identify each scan's content."""
+    """`keys` identify each scan's content. Each task first calls `vet`."""
     files = [tuple(folder.scan(scan).rows(table) for scan in scans) for scans in partitions]
     content = key_of([keys[scan] for scans in partitions for scan in scans])
     meta = _read_partition((), table)
-    frame: dd.DataFrame = dd.from_map(_read_partition, files, table=table, _content=content, meta=meta)
+    frame: dd.DataFrame = dd.from_map(_read_partition, files, table=table, vet=vet, _content=content, meta=meta)
     return frame
 
 
 def _read_partition(
-    files: Sequence[Location], table: str, columns: Sequence[str] | None = None, _content: str = ""
+    files: Sequence[Location], table: str, columns: Sequence[str] | None = None, vet: Vet = None, _content: str = ""
 ) -> pd.DataFrame:
     """`_content` goes into the task's name, or a scheduler would hand out what it holds from the same paths."""
+    if vet:
+        vet()
     return read_rows(table, files, columns).to_pandas(types_mapper=_keeping_lists)
 
 

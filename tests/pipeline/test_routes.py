@@ -1,16 +1,23 @@
 """A scan as one task, and spread over the workers task by task."""
 
+import shutil
 import weakref
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from distributed import get_task_stream, get_worker
 
+from tbdask.errors import OutageError
+from tbdask.job import Job
 from tbdask.pipeline.fitness import Needs
 from tbdask.pipeline.flight import Capacity
-from tbdask.pipeline.tasks import StageTasks, run_here
+from tbdask.pipeline.learners import learner_of
+from tbdask.pipeline.learning import Learning
+from tbdask.pipeline.tasks import StageTasks, Submitter, run_here
 from tbdask.store.claim import claimed
+from tbdask.store.folder import OutputFolder
 from tbdask.store.scan import ScanStore
 from tbdask.store.stages import GraphRecord, Made
 from tbdask.version import build
@@ -63,6 +70,16 @@ def test_one_task_that_fails_names_its_stage_and_keeps_the_other_branch(run_by_r
     assert "ingest" not in kinds
     assert results.scans.message[0].startswith("supervoxels: No piece of the lungs")
     assert {stage for stage, _ in records(results.path)} == {"volumes", "findings", "pictures"}
+
+
+def test_a_worker_is_checked_before_it_reads_a_table_for_training(client, copy):
+    job = Job(models=["svm"])
+    with claimed(copy / "out") as claim:
+        workers = Submitter(client, Needs(build(), replace(claim, root=copy / "not mounted"), ()))
+        learning = Learning(OutputFolder.open(copy / "out"), job, None, pd.DataFrame(), lambda: workers, print)
+        shutil.rmtree(copy / "out" / "tables")
+        with pytest.raises(OutageError, match="cannot see the output"):
+            learning.trainer.sample(learner_of("svm", job, {}, None), list(learning.keys)).result()
 
 
 def test_a_result_is_freed_after_its_last_use(client, stage):
