@@ -14,7 +14,7 @@ from tbdask.inputs.stored import times
 from tbdask.job import Job
 from tbdask.locations import Location
 from tbdask.pipeline.dicom_index import DicomIndex
-from tbdask.pipeline.draft import write_draft
+from tbdask.pipeline.draft import check_draft_path, write_draft
 from tbdask.pipeline.equipment import equip
 from tbdask.pipeline.estimate import estimate
 from tbdask.pipeline.inspection import Inspection, inspect_scans
@@ -45,8 +45,8 @@ def check_cohort(scans: Location, job: Job, manifest: Location | None = None) ->
     """Raises UsageError only if there is no cohort to speak of. Nothing but the manifest is written."""
     if job.orientation:
         parse_orientation(job.orientation)
-    if manifest and manifest.exists():
-        raise UsageError(f"{manifest} exists, and may hold your edits. Give --manifest another file.")
+    if manifest:
+        check_draft_path(manifest)
     blocking: list[str] = []
     cohort = _find(scans, job, blocking)
     inspections = inspect_scans(cohort.scans, job.orientation)

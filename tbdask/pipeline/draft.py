@@ -11,9 +11,14 @@ from tbdask.store.records import Roster
 _COLUMNS = "path", "scan", "patient", "timepoint", "series", "mask", "exclude", "choices"
 
 
-def write_draft(manifest: Location, cohort: Cohort, roster: Roster) -> None:
+def check_draft_path(manifest: Location) -> None:
+    if manifest.exists():
+        raise UsageError(f"{manifest} exists, and may hold your edits. Give --manifest another file.")
     if manifest.suffix.lower() != ".csv":
         raise UsageError(f"--manifest {manifest} would be a CSV file. Give it a name that ends in .csv.")
+
+
+def write_draft(manifest: Location, cohort: Cohort, roster: Roster) -> None:
     rows = []
     for scan in cohort.scans:
         cells = {"path": scan.path, "mask": scan.mask, **cohort.cells.get(scan.id, {})}
