@@ -23,12 +23,12 @@ class Provenance(BaseModel, frozen=True):
 
     settings: dict[str, JsonValue]
     method_versions: dict[str, int]
-    backbone_sha256: str = ""
-    sides_swapped: bool = False
-    clinical: dict[str, bool] = {}  # whether each column holds numbers
+    backbone_sha256: str  # empty without deep features
+    sides_swapped: bool
+    clinical: dict[str, bool]  # whether each column holds numbers
     mask_sources: list[str]
     image_hashes: list[str]
-    patient_hashes: list[str] = []
+    patient_hashes: list[str]
 
 
 class SavedClassifier(NamedTuple):

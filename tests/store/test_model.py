@@ -11,8 +11,12 @@ from tbdask.store.model import Provenance, SavedClassifier, SavedModel, load_mod
 PROVENANCE = Provenance(
     settings={"step_mm": 15.0, "bands": [1, 2]},
     method_versions={"graph": 3},
+    backbone_sha256="",
+    sides_swapped=False,
+    clinical={"Age": True},
     mask_sources=["given"],
     image_hashes=["ab"],
+    patient_hashes=["cd"],
 )
 VALUES = np.random.default_rng(0).normal(size=(45, 4))
 CLASSES = [{"../каверна": ("LOW", "HIGH")}, {"Type": ("x", "y", "z")}]
