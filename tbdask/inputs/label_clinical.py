@@ -67,12 +67,13 @@ def as_numbers(cells: pd.Series, names: Names) -> pd.Series:
 
 def as_categories(cells: pd.Series) -> pd.Series:
     """In lower case and without abbreviations, so that another table spells them as the model does."""
-    keys = [category_key(cell) for cell in _recorded(cells)]
+    given = _recorded(cells)
+    keys = [category_key(cell) for cell in given]
     if re.search("sex|gender", heading_key(str(cells.name))):
         keys = [_SEXES.get(key, key) for key in keys]
     spaced = {key.replace(" ", ""): key for key in sorted(set(keys), reverse=True)}
     categories = [spaced[key.replace(" ", "")] for key in keys]
-    return pd.Series(categories, _recorded(cells).index, dtype=object, name=cells.name).reindex(cells.index)
+    return pd.Series(categories, given.index, dtype=object, name=cells.name).reindex(cells.index)
 
 
 def refuse_copies(clinical: pd.DataFrame, targets: pd.DataFrame) -> None:

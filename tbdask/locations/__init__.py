@@ -74,7 +74,13 @@ def stamps_in(folder: Location, names: Iterable[str]) -> list[str]:
     if isinstance(folder, S3Path):
         listed = {meta["path"].rpartition("/")[2]: _object_stamp(meta) for meta in folder.listing()["objects"]}
         return [listed.get(name, "") for name in names]
-    return [stamp(folder / name) if (folder / name).exists() else "" for name in names]
+    return [_stamp_if_there(folder / name) for name in names]
+
+
+def _stamp_if_there(path: Path) -> str:
+    with suppress(FileNotFoundError):
+        return stamp(path)
+    return ""
 
 
 def _object_stamp(meta: "ObjectMeta") -> str:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tbdask.arrays import Floats, Reals
+from tbdask.arrays import Floats, Indices, Reals
 from tbdask.models.learner import Frames
 from tbdask.texture.slices import FAMILIES
 
@@ -38,9 +38,15 @@ def slice_count(slices: Slices) -> int:
 
 
 def spaced(slices: Slices, most: int) -> Slices:
-    """A copy of the middle slices of up to `most` equal runs, and of one at least."""
-    kept = min(max(most, 1), count := slice_count(slices))
-    return {family: values[(2 * np.arange(kept) + 1) * count // (2 * kept)] for family, values in slices.items()}
+    """A copy of up to `most` of them, and of one at least."""
+    kept = evenly_spaced(slice_count(slices), max(most, 1))
+    return {family: values[kept] for family, values in slices.items()}
+
+
+def evenly_spaced(count: int, most: int) -> Indices:
+    """The middles of up to `most` equal runs of `count` items."""
+    kept = min(most, count)
+    return (2 * np.arange(kept) + 1) * count // (2 * kept)
 
 
 def _handcrafted(rows: pd.DataFrame) -> Slices:

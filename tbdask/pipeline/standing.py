@@ -2,9 +2,7 @@
 
 from collections.abc import Collection
 
-from tbdask.errors import UnreadableError
 from tbdask.inputs.images import Source
-from tbdask.locations import Location
 from tbdask.pipeline.stages import Keys, recipes, stage_keys
 from tbdask.pipeline.work import Work
 from tbdask.store.claim import Claim
@@ -25,7 +23,7 @@ def publish_if_current(work: Work) -> bool:
 def survey(work: Work, recipes: Keys, claim: Claim) -> tuple[Keys, Finished]:
     """Each stage's key for the inputs as they are now, and the stages that are finished under those keys."""
     if not (inputs := _unchanged_inputs(work)):
-        inputs = Inputs(files=[_fingerprint(path) for path in _paths(work)])
+        inputs = Inputs(files=[Fingerprint.of(path) for path in _paths(work)])
         claim.confirm()
         work.store.write(inputs)
     keys = stage_keys(recipes, inputs)
@@ -47,12 +45,6 @@ def _publish(work: Work, keys: Keys, features: Collection[str]) -> None:
 
 def _paths(work: Work) -> list[Source]:
     return [work.files.path, work.files.mask] if work.files.mask else [work.files.path]
-
-
-def _fingerprint(path: Source) -> Fingerprint:
-    if isinstance(path, Location) and not path.is_file():
-        raise UnreadableError(f"{path}: there is no such file. Correct the path, or leave this scan out.")
-    return Fingerprint.of(path)
 
 
 def _unchanged_inputs(work: Work) -> Inputs | None:

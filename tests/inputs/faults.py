@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import numpy as np
 import pytest
 
 from tbdask.errors import ScanError
@@ -16,6 +17,19 @@ def assert_fails(path, reason, **options):
     with pytest.raises(ScanError, match=reason) as failure:
         read_scan(path, **options)
     assert str(path) in str(failure.value)
+
+
+def failures_among(path, count, damage):
+    """Reads `count` copies of a file, each after `damage(data)`. Any error but a ScanError is raised."""
+    sound, failures = np.frombuffer(path.read_bytes(), "u1"), 0
+    for _ in range(count):
+        damage(data := sound.copy())
+        path.write_bytes(data)
+        try:
+            read_scan(path)
+        except ScanError:
+            failures += 1
+    return failures
 
 
 def peak_bytes(action):

@@ -5,11 +5,10 @@ import numpy as np
 import pytest
 
 from tbdask.anatomy.grid import LEFT
-from tbdask.errors import ScanError
 from tbdask.inputs.masks import read_mask
 from tbdask.inputs.scans import read_scan
 from tests.inputs.dicoms import find
-from tests.inputs.faults import assert_fails, flip_byte, peak_bytes
+from tests.inputs.faults import assert_fails, failures_among, flip_byte, peak_bytes
 from tests.inputs.images import (
     ORIENTATIONS,
     assert_is_small,
@@ -286,14 +285,8 @@ def test_several_volumes_in_one_nrrd_fail(tmp_path):
 @pytest.mark.parametrize("name", ["ct.nrrd", "ct.mha"])
 def test_random_damage_to_the_header_never_raises_anything_else(tmp_path, name):
     rng, path = np.random.default_rng(0), itk_save(tmp_path / name, *small())
-    sound = np.frombuffer(path.read_bytes(), "u1")
-    failures = 0
-    for _ in range(60):
-        data = sound.copy()
-        data[rng.integers(len(sound) - small()[0].nbytes, size=2)] = rng.choice(list(b"09-. \n:=(,e\0\xff"), 2)
-        path.write_bytes(data)
-        try:
-            read_scan(path)
-        except ScanError:
-            failures += 1
-    assert 10 < failures < 60
+
+    def damage(data):
+        data[rng.integers(len(data) - small()[0].nbytes, size=2)] = rng.choice(list(b"09-. \n:=(,e\0\xff"), 2)
+
+    assert 10 < failures_among(path, 60, damage) < 60

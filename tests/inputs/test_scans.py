@@ -6,9 +6,9 @@ import pytest
 import SimpleITK
 from scipy import ndimage
 
-from tbdask.errors import ScanError, UsageError
+from tbdask.errors import UsageError
 from tbdask.inputs.scans import read_scan
-from tests.inputs.faults import assert_fails, flip_byte, peak_bytes
+from tests.inputs.faults import assert_fails, failures_among, flip_byte, peak_bytes
 from tests.inputs.images import MARK_HU, ORIENTATIONS, centre_mm, chest, in_file_order, marked_hu, rotation, save
 
 MIRROR = np.diag([-1.0, 1, 1, 1])
@@ -275,19 +275,12 @@ def test_absurd_header_fails_before_memory_is_taken(path, hu, affine, fields, re
 
 def test_random_damage_to_the_header_never_raises_anything_else(path, hu, affine):
     rng = np.random.default_rng(0)
-    sound = np.frombuffer(
-        save(path, hu[::3, ::3, ::3], affine * [3, 3, 3, 1], qform=affine * [3, 3, 3, 1]).read_bytes(), "u1"
-    )
-    failures = 0
-    for _ in range(150):
-        data = sound.copy()
+    save(path, hu[::3, ::3, ::3], affine * [3, 3, 3, 1], qform=affine * [3, 3, 3, 1])
+
+    def damage(data):
         data[rng.choice(np.r_[:4, 40:124, 252:328], 3)] = rng.choice([0, 127, 128, 255, rng.integers(256)], 3)
-        path.write_bytes(data)
-        try:
-            read_scan(path)
-        except ScanError:
-            failures += 1
-    assert 15 < failures < 150
+
+    assert 15 < failures_among(path, 150, damage) < 150
 
 
 def test_doubles_are_never_held_whole(path, hu, affine):
