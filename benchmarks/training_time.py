@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.default_model import LABELS
-from tbdask.inputs.labels import read_labels
+from tbdask.inputs.labels.table import read_labels
 from tbdask.job import Job
 from tbdask.locations import put
 from tbdask.pipeline.cluster import local_cluster

@@ -13,7 +13,7 @@ from tbdask.errors import UsageError, some
 from tbdask.inputs.files import fold, is_image
 from tbdask.inputs.headings import PATIENT, is_heading, timepoint_heading
 from tbdask.inputs.ids import is_safe
-from tbdask.inputs.label_classes import yes_or_no
+from tbdask.inputs.labels.classes import yes_or_no
 from tbdask.inputs.sheets import read_sheet, tidy
 from tbdask.inputs.spelling import is_missing, one_spelling
 from tbdask.locations import Location, each, identity, is_url, locate

@@ -24,7 +24,7 @@ from tbdask.store.model import SavedModel
 from tbdask.store.records import Roster
 
 if TYPE_CHECKING:
-    from tbdask.inputs.labels import Labels
+    from tbdask.inputs.labels.table import Labels
 
 _GRIDS_SHOWN = 8
 

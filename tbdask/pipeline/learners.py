@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from tbdask.inputs.label_sides import topics
+from tbdask.inputs.labels.sides import topics
 from tbdask.job import Job
 from tbdask.models.default import DefaultModel, Topic, profiles_by_scan
 from tbdask.models.graph_cnn import GraphCNN

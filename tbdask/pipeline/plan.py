@@ -25,7 +25,7 @@ from tbdask.store.records import DicomFolders, Roster
 if TYPE_CHECKING:
     import pandas as pd
 
-    from tbdask.inputs.labels import Labels
+    from tbdask.inputs.labels.table import Labels
 
 
 @dataclass(frozen=True)
@@ -103,8 +103,9 @@ def _find_cohort(scans: Location, job: Job, folder: OutputFolder, earlier: Roste
 def read_cohort_labels(job: Job, cohort: Cohort, saved: SavedModel | None) -> "Labels | None":
     if not (path := job.labels):
         return None
-    from tbdask.inputs.label_sides import swapped_classes
-    from tbdask.inputs.labels import Expected, read_labels
+    from tbdask.inputs.labels.expected import Expected
+    from tbdask.inputs.labels.sides import swapped_classes
+    from tbdask.inputs.labels.table import read_labels
 
     expected_classes = saved.classes if saved else {}
     if job.swaps_sides:  # They are swapped back once they have been read.

@@ -11,7 +11,7 @@ from tbdask.store.records import Member, Roster
 from tbdask.store.scan import ScanStore
 
 if TYPE_CHECKING:
-    from tbdask.inputs.labels import Labels
+    from tbdask.inputs.labels.table import Labels
 
 
 def draw_up(cohort: Cohort, scans: Location, labels: "Labels | None", earlier: Roster) -> tuple[Roster, list[str]]:

@@ -7,7 +7,7 @@ import pandas as pd
 from pydantic import JsonValue
 
 from tbdask.errors import counted, some
-from tbdask.inputs.labels import Labels
+from tbdask.inputs.labels.table import Labels
 from tbdask.models.learner import Classifier
 from tbdask.models.scores import Evaluation
 from tbdask.models.splits import class_numbers

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pandas as pd
 
 from tbdask.errors import TrainingRefusedError, some
-from tbdask.inputs.label_sides import sided_labels, swap_sides
-from tbdask.inputs.labels import Labels
+from tbdask.inputs.labels.sides import sided_labels, swap_sides
+from tbdask.inputs.labels.table import Labels
 from tbdask.inputs.spelling import name_key
 from tbdask.models.patients import join_copies
 from tbdask.pipeline.learning import Learning

@@ -11,7 +11,7 @@ from scipy.stats import fisher_exact
 from tbdask.anatomy.grid import LEFT, RIGHT
 from tbdask.arrays import Indices
 from tbdask.findings.results import Measurements, Side
-from tbdask.inputs.label_sides import SidedLabel
+from tbdask.inputs.labels.sides import SidedLabel
 
 Measure = Callable[[Side], float]
 

@@ -6,7 +6,7 @@ from typing import TypedDict
 import pandas as pd
 
 from tbdask.errors import UsageError
-from tbdask.inputs.labels import Labels
+from tbdask.inputs.labels.table import Labels
 from tbdask.models.hybrid import HybridVoting
 from tbdask.models.learner import Learner
 from tbdask.models.scores import ACQUISITION_BASELINE, CLINICAL_BASELINE, Table

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from tbdask.errors import UsageError, some
-from tbdask.inputs.label_sides import mirrored
+from tbdask.inputs.labels.sides import mirrored
 from tbdask.inputs.spelling import heading_key
 
 FORMATS = {

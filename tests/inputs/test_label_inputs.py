@@ -5,8 +5,9 @@ import pytest
 
 from tbdask.anatomy.grid import LEFT, RIGHT
 from tbdask.errors import UsageError
-from tbdask.inputs.label_sides import topics
-from tbdask.inputs.labels import Expected, read_labels
+from tbdask.inputs.labels.expected import Expected
+from tbdask.inputs.labels.sides import topics
+from tbdask.inputs.labels.table import read_labels
 
 NAN = np.nan
 MODEL = Expected({"Cavity": ("0", "1"), "Type": ("Focal", "miliary", "other")}, {"Age": True, "Sex": False})

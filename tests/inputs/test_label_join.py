@@ -3,7 +3,7 @@
 import pytest
 
 from tbdask.errors import UsageError
-from tbdask.inputs.labels import read_labels
+from tbdask.inputs.labels.table import read_labels
 
 PATIENTS = {"a": "P01", "b": "P01", "c": "P02", "d": "P03"}
 TIMES = {"a": "baseline", "b": "month 6", "c": "baseline", "d": "baseline"}

@@ -4,7 +4,7 @@ import openpyxl
 import pytest
 
 from tbdask.errors import UsageError
-from tbdask.inputs.labels import read_labels
+from tbdask.inputs.labels.table import read_labels
 
 SCANS = ["a", "b", "c", "007"]
 CLEAN = "scan,Cavity\na,1\nb,0\nc,\n007,1\n"

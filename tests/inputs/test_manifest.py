@@ -5,7 +5,7 @@ import pytest
 
 from tbdask.errors import UsageError
 from tbdask.inputs.cohort import find_scans
-from tbdask.inputs.labels import read_labels
+from tbdask.inputs.labels.table import read_labels
 from tbdask.inputs.members import ScanFiles
 from tbdask.pipeline.roster import draw_up
 from tbdask.store.records import Roster

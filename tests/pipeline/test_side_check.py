@@ -6,8 +6,8 @@ import pytest
 
 from tbdask.anatomy.grid import LEFT, RIGHT
 from tbdask.findings.results import Burden, Measurements, Side
-from tbdask.inputs.label_classes import to_classes
-from tbdask.inputs.label_sides import sided_labels, swap_sides
+from tbdask.inputs.labels.classes import to_classes
+from tbdask.inputs.labels.sides import sided_labels, swap_sides
 from tbdask.pipeline.side_check import judge_sides
 
 HEALTHY = Burden(2000, 0, 0, 0, 0, 0, 0, 0, 0)

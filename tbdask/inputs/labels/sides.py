@@ -10,7 +10,7 @@ import pandas as pd
 
 from tbdask.anatomy.grid import LEFT, RIGHT
 from tbdask.errors import some
-from tbdask.inputs.label_classes import answer, category_key, holds_numbers
+from tbdask.inputs.labels.classes import answer, category_key, holds_numbers
 from tbdask.inputs.spelling import heading_key
 
 _OPPOSITE = {"left": "right", "right": "left", "l": "r", "r": "l"}

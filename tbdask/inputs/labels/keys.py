@@ -7,7 +7,7 @@ import pandas as pd
 
 from tbdask.errors import UsageError, some
 from tbdask.inputs.headings import PATIENT, SCAN, is_heading, is_key_heading
-from tbdask.inputs.label_ids import Names
+from tbdask.inputs.labels.ids import Names
 from tbdask.inputs.spelling import heading_key
 
 _VAGUE = "id", "name"

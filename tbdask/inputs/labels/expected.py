@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import pandas as pd
 
 from tbdask.errors import UsageError, some
-from tbdask.inputs.label_classes import answer, category_key, filled
-from tbdask.inputs.label_clinical import as_categories, as_numbers
-from tbdask.inputs.label_columns import find_column
-from tbdask.inputs.label_ids import Names
+from tbdask.inputs.labels.classes import answer, category_key, filled
+from tbdask.inputs.labels.clinical import as_categories, as_numbers
+from tbdask.inputs.labels.columns import find_column
+from tbdask.inputs.labels.ids import Names
 from tbdask.inputs.spelling import heading_key
 
 

@@ -8,19 +8,17 @@ import pandas as pd
 
 from tbdask.errors import UsageError, some
 from tbdask.inputs.headings import is_key_heading, timepoint_heading
-from tbdask.inputs.label_classes import holds_classes, to_classes
-from tbdask.inputs.label_clinical import refuse_copies, to_clinical
-from tbdask.inputs.label_columns import assign_roles, patient_column, site_column
-from tbdask.inputs.label_expected import Expected, read_expected
-from tbdask.inputs.label_ids import Names
-from tbdask.inputs.label_join import Join, join_rows
-from tbdask.inputs.label_keys import find_key
-from tbdask.inputs.label_sites import read_sites
+from tbdask.inputs.labels.classes import holds_classes, to_classes
+from tbdask.inputs.labels.clinical import refuse_copies, to_clinical
+from tbdask.inputs.labels.columns import assign_roles, patient_column, site_column
+from tbdask.inputs.labels.expected import Expected, read_expected
+from tbdask.inputs.labels.ids import Names
+from tbdask.inputs.labels.join import Join, join_rows
+from tbdask.inputs.labels.keys import find_key
+from tbdask.inputs.labels.sites import read_sites
 from tbdask.inputs.sheets import read_sheet
 from tbdask.inputs.spelling import heading_key, is_missing, one_spelling
 from tbdask.locations import Location
-
-__all__ = ["Expected", "Labels", "read_labels"]
 
 _RARE_ROWS = 2  # too few to validate
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from tbdask.errors import UsageError, some
 from tbdask.inputs.headings import PATIENT, TIMEPOINT, is_heading, is_key_heading
-from tbdask.inputs.label_classes import holds_classes, holds_numbers, to_classes
+from tbdask.inputs.labels.classes import holds_classes, holds_numbers, to_classes
 from tbdask.inputs.spelling import heading_key
 
 _IMAGECLEF_TARGET = re.compile(

@@ -10,8 +10,8 @@ import pandas as pd
 from tbdask.errors import UsageError
 from tbdask.inputs.dates import DateOrder, read_date
 from tbdask.inputs.headings import is_key_heading
-from tbdask.inputs.label_classes import answer, category_key, filled, is_number, plain
-from tbdask.inputs.label_ids import Names
+from tbdask.inputs.labels.classes import answer, category_key, filled, is_number, plain
+from tbdask.inputs.labels.ids import Names
 from tbdask.inputs.spelling import heading_key
 
 _NOT_RECORDED = re.compile(r"n[./]?[dk]|unk|not (done|known|available|applicable|recorded|tested|measured)|no data")

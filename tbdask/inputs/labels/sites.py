@@ -3,8 +3,8 @@
 import pandas as pd
 
 from tbdask.errors import UsageError, some
-from tbdask.inputs.label_ids import Names
-from tbdask.inputs.label_join import Join
+from tbdask.inputs.labels.ids import Names
+from tbdask.inputs.labels.join import Join
 from tbdask.inputs.spelling import is_missing, one_spelling
 
 

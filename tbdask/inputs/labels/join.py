@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from tbdask.errors import UsageError, some
-from tbdask.inputs.label_ids import Names
-from tbdask.inputs.label_keys import Key
+from tbdask.inputs.labels.ids import Names
+from tbdask.inputs.labels.keys import Key
 from tbdask.inputs.spelling import is_missing
 from tbdask.inputs.timepoints import Timepoint, dates_as_days, read_timepoints
 
