@@ -16,9 +16,9 @@ COPY deploy/entrypoint.sh /opt/tbdask/bin/
 ENV PATH=/opt/tbdask/bin:${PATH} HOME=/tmp NUMBA_CACHE_DIR=/tmp/kernels PYTHONUNBUFFERED=1
 WORKDIR /tmp
 
-# A run that trains a model calls every kernel. No new worker then has to compile them.
+# The demo calls every kernel of the default job. No new worker then has to compile them.
 FROM uncompiled AS compiled
-RUN mkdir /opt/tbdask/kernels && entrypoint.sh tbdask demo --scans 12 --workers 1
+RUN mkdir /opt/tbdask/kernels && entrypoint.sh tbdask demo --scans 12 --workers 1 && chmod -R a+rX /tmp/kernels
 
 FROM uncompiled
 COPY --from=compiled /tmp/kernels /opt/tbdask/kernels
