@@ -33,6 +33,12 @@ def cubic_voxels(ct: Volume[np.int16], box: Box, voxel_mm: float) -> Volume[np.f
     return Volume(Resampler(means, blocks, cubes).linear(Box.whole(cubes.shape)), cubes)
 
 
+def labels_on(grid: Grid, labels: Volume[np.uint8]) -> NDArray[np.uint8]:
+    """The nearest labels, in slabs, as the resampler copies all that one call reads."""
+    resampler = Resampler(labels.voxels, labels.grid, grid)
+    return np.concatenate([resampler.nearest(slab) for slab in Box.whole(grid.shape).split((8, *grid.shape[1:]))])
+
+
 def around(box: Box, grid: Grid, margin_mm: float) -> Box:
     """A box and a margin, within the grid."""
     margin = np.ceil(margin_mm / np.array(grid.spacing_mm))

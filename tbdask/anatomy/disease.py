@@ -25,11 +25,11 @@ _WALL_SLACK_MM = 1.8
 _THINNEST_MM, _THINNEST_AT_HILUM_MM = 4.0, 9.0  # half a lesion's thickness
 
 
-def with_disease(ct: Volume[np.int16], lungs: NDArray[np.uint8]) -> NDArray[np.uint8]:
+def with_disease(ct: Volume[np.int16], lungs: NDArray[np.uint8], *, copy: bool = True) -> NDArray[np.uint8]:
     """The mask with the consolidation, masses, cavities and fluid that lie between it and the pleura."""
     both = Box.whole(lungs.shape).tightened(lungs)
     found = [(half, _lesions(half)) for half in hemithoraces(ct, lungs, both)] if both else []
-    completed = lungs.copy()
+    completed = lungs.copy() if copy else lungs
     for half, lesions in found:
         _add(Volume(completed, ct.grid), half, lesions)
         add_beads(completed, ct, half)

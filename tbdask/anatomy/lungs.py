@@ -24,15 +24,14 @@ _SURELY_LUNG, _NEAR_LUNG = 0.8, 0.05  # of the blurred outline: 1.7 mm inside it
 
 def segment_lungs(ct: Volume[np.int16]) -> NDArray[np.uint8]:
     """1 = right lung and 2 = left, with their disease and any effusion, without the trachea and main bronchi."""
-    return with_disease(ct, aerated_lungs(ct))
+    return with_disease(ct, aerated_lungs(ct), copy=False)
 
 
 def aerated_lungs(ct: Volume[np.int16]) -> NDArray[np.uint8]:
     """The lung that holds air, with its vessels and the lesions that it encloses."""
     steps, reduced_mm = reduction(ct.grid.spacing_mm)
     box, outlines = _outlines(find_air(block_means(ct.voxels, steps)), reduced_mm)
-    # One block more takes in the voxels left over at the far faces of the scan.
-    full_box = tuple(slice(span.start * step, (span.stop + 1) * step) for span, step in zip(box, steps, strict=True))
+    full_box = tuple(map(_enlarged, box, steps))
     lungs = np.zeros(ct.grid.shape, np.uint8)
     _refine(lungs[full_box], outlines, ct.voxels[full_box], steps, ct.grid.spacing_mm)
     if not lungs[full_box].any():
@@ -82,15 +81,26 @@ def _refine(
     blur = np.divide(_NOISE_BLUR_MM, spacing_mm[1:])
     for index in range(len(hu)):
         reduced = _interpolated(outlines, z[index : index + 1], axis=1)[:, 0]
-        right, left = _interpolated(_interpolated(reduced, x, axis=2), y, axis=1)
-        aerated = ndimage.gaussian_filter(hu[index], blur, output=np.float32, truncate=2) < AERATED_HU
+        if not (near := reduced > _NEAR_LUNG).any():
+            continue
+        _, *spans = bounding_box(near, margin=2)  # one for the interpolation, and one for the blur
+        rows, columns = map(_enlarged, spans, steps[1:])
+        right, left = _interpolated(_interpolated(reduced, x[columns], axis=2), y[rows], axis=1)
+        aerated = ndimage.gaussian_filter(hu[index, rows, columns], blur, output=np.float32, truncate=2) < AERATED_HU
         cover = np.maximum(right, left)
         inside = (cover > _SURELY_LUNG) | (cover > _NEAR_LUNG) & aerated
-        lungs[index] = inside * np.where(right >= left, np.uint8(RIGHT), np.uint8(LEFT))
+        lungs[index, rows, columns] = inside * np.where(right >= left, np.uint8(RIGHT), np.uint8(LEFT))
+
+
+def _enlarged(span: slice, step: int) -> slice:
+    """From blocks to voxels. One block more takes in the voxels left over at the far faces of the scan."""
+    return slice(span.start * step, (span.stop + 1) * step)
 
 
 def _interpolated(values: NDArray[np.float32], positions: NDArray[np.floating], axis: int) -> NDArray[np.float32]:
     below = np.floor(positions).astype(int)
     weights = (positions - below).astype(np.float32).reshape(-1, *[1] * (values.ndim - 1 - axis))
     low, high = (values.take(index, axis, mode="clip") for index in (below, below + 1))
-    return np.asarray(low + weights * (high - low))
+    high -= low
+    high *= weights
+    return np.add(low, high, out=high)

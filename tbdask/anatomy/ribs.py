@@ -16,7 +16,7 @@ _MIN_BONE_MM3 = 8000  # with its surroundings: more than a calcified nodule's
 _BALL_MM = 24.0  # too wide to pass between two ribs, and narrow enough for the apex
 _THINNEST_WALL_MM = 7
 _FLARE_MM = 1.5
-_FAR_MM = 100
+_FAR_MM = 60  # from the ribs or the ball: what is farther is not smoothed into anything near the pleura
 
 
 def beyond_wall_mm(hu: Floats, body: Mask, lungs: Mask, across_mm: Floats, voxel_mm: float) -> Floats:

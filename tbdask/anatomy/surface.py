@@ -8,7 +8,7 @@ from tbdask.arrays import Floats, Indices, Mask
 from tbdask.compiled import kernel
 
 _STEP = 1 / np.sqrt(12)  # the largest that converges in three dimensions
-_BLOCK = 16  # voxels: runs of whole blocks leave a vectorised loop no remainder
+_BLOCK = 32  # voxels: runs of whole blocks leave a vectorised loop no remainder
 _ROUNDS_AT_ONCE = 10
 
 Runs = NDArray[np.uint64]  # rows of a start and a stop in the flattened volume

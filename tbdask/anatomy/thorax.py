@@ -10,11 +10,10 @@ from scipy import ndimage
 from tbdask.anatomy.air import AERATED_HU, Air, find_air
 from tbdask.anatomy.airways import find_airways
 from tbdask.anatomy.box import Box
-from tbdask.anatomy.coarse import around, chest_scale, cubic_voxels
+from tbdask.anatomy.coarse import around, chest_scale, cubic_voxels, labels_on
 from tbdask.anatomy.filters import local_mean, ramp, smooth
 from tbdask.anatomy.grid import RIGHT, Grid, Vector, Volume
 from tbdask.anatomy.morphology import AXIAL, REDUCED_MM, bounding_box, close, dilate, distance_mm, touched
-from tbdask.anatomy.resample import Resampler
 from tbdask.anatomy.ribs import beyond_wall_mm
 from tbdask.anatomy.sides import Midline
 from tbdask.anatomy.surface import area
@@ -121,7 +120,7 @@ def hemithoraces(ct: Volume[np.int16], lungs: NDArray[np.uint8], both: Box) -> l
     cubes = cubic_voxels(ct, slab, max(_FINEST_MM, REDUCED_MM * scale))
     voxel_mm = cubes.grid.spacing_mm[0] / scale
     whole = Box.whole(cubes.grid.shape)
-    sides = Resampler(lungs, ct.grid, cubes.grid).nearest(whole)
+    sides = labels_on(cubes.grid, Volume(lungs, ct.grid))
     aerated = sides > 0
     if not aerated.any():
         return []

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tbdask.anatomy.box import Box
-from tbdask.anatomy.coarse import around, chest_scale, cubic_voxels
+from tbdask.anatomy.coarse import around, chest_scale, cubic_voxels, labels_on
 from tbdask.anatomy.grid import SIDE_NAMES, Volume
-from tbdask.anatomy.resample import Resampler
 from tbdask.errors import ScanError
 from tbdask.findings.calcification import find_calcification
 from tbdask.findings.cavities import find_cavities
@@ -30,7 +29,8 @@ def measure_findings(ct: Volume[np.int16], lungs: NDArray[np.uint8]) -> Findings
         raise ScanError(_EMPTY)
     cubes = cubic_voxels(ct, around(both, ct.grid, _MARGIN_MM), VOXEL_MM)
     whole = Box.whole(cubes.grid.shape)
-    sides = Resampler(lungs, ct.grid, cubes.grid).nearest(whole)
+    sides = labels_on(cubes.grid, Volume(lungs, ct.grid))
+    del lungs  # With thin slices it is as large as all that follows.
     boxes = {side: box for side in SIDE_NAMES if (box := whole.tightened(sides == side))}
     boxes = {side: box.grown(voxels(_MARGIN_MM)).overlap(whole) for side, box in boxes.items()}
     scale = chest_scale(both, ct.grid)

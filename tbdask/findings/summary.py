@@ -26,7 +26,7 @@ _MIN_AERATED_SHARE = 0.01  # of both lungs
 _LISTED_ML: dict[Kind, float] = {"consolidation": 0.3, "ground_glass": 1.0, "effusion": 1.0, "calcification": 0.0}
 _DIFFUSE_HU = -700
 _BASES_APART_MM = 45
-_CALIPERS = directions(200)
+_CALIPERS = np.split(directions(200), 10)  # in groups whose projections fit the cache
 
 
 @dataclass(frozen=True)
@@ -168,6 +168,7 @@ def _lesion(reading: Reading, kind: Kind, places: Indices) -> Lesion:
     lung, centre = reading.lung, places.mean(axis=0)
     z, y, x = (lung.grid.origin_mm + VOXEL_MM * centre).tolist()
     zone: Zone = reading.zones[round(centre[0])].item()
-    spans = np.ptp(places[:: len(places) // 20_000 + 1] @ _CALIPERS.T, axis=0)
+    some = places[:: len(places) // 20_000 + 1].T.astype(np.float64)
+    span = max(np.ptp(calipers @ some, axis=1).max() for calipers in _CALIPERS)
     mean_hu = float(lung.hu[tuple(places.T)].mean())
-    return Lesion(kind, lung.side, zone, (z, y, x), len(places) * VOXEL_ML, VOXEL_MM * float(spans.max() + 1), mean_hu)
+    return Lesion(kind, lung.side, zone, (z, y, x), len(places) * VOXEL_ML, VOXEL_MM * float(span + 1), mean_hu)

@@ -2,6 +2,9 @@
 
 from itertools import chain
 
+import numpy as np
+from numpy.typing import NDArray
+
 from tbdask.anatomy.disease import with_disease
 from tbdask.anatomy.grid import Volume
 from tbdask.findings.measure import measure_findings
@@ -26,11 +29,14 @@ def _may_lack_disease(work: Work) -> bool:
     return not work.job.trust_masks if work.files.mask else work.lungmask is not None
 
 
+def _lungs(store: ScanStore, ct: Volume[np.int16], add_disease: bool) -> NDArray[np.uint8]:
+    lungs = read_volume(store.image("lungs")).voxels
+    return with_disease(ct, lungs, copy=False) if add_disease else lungs
+
+
 def _measure(store: ScanStore, add_disease: bool) -> Made:
-    ct, lungs = read_volume(store.image(CT)), read_volume(store.image("lungs")).voxels
-    if add_disease:
-        lungs = with_disease(ct, lungs)
-    findings = measure_findings(ct, lungs)
+    ct = read_volume(store.image(CT))
+    findings = measure_findings(ct, _lungs(store, ct, add_disease))
     files = chain(
         label_files("measured_lungs", findings.lungs),
         label_files("lesions", Volume(findings.tissue, findings.lungs.grid)),
