@@ -22,7 +22,8 @@ import numpy as np
 import pydicom
 from pydicom.uid import generate_uid
 
-MOST_CHECK_SECONDS, MOST_MB = 10, 2500
+MOST_CHECK_SECONDS = 10
+USUAL_SLICES, MOST_USUAL_MB, MOST_MB = 500, 1000, 2500
 TBDASK = sys.executable, "-m", "tbdask"
 
 
@@ -90,20 +91,21 @@ def check_is_fast(scan: Path, template: Path, work: Path, scans: int, studies: i
 
 def run_scales(scan: Path, template: Path, work: Path, counts: list[int]) -> bool:
     timed("run", scan, "--out", work / "warm-up", "--workers", 1)  # leaves the kernels compiled
-    seconds_per_slice, peaks_mb = {"nifti": [], "dicom": []}, []
+    seconds_per_slice, fits = {"nifti": [], "dicom": []}, True
     for slices in sorted(counts):
+        most_mb = MOST_USUAL_MB if slices <= USUAL_SLICES else MOST_MB
         with tempfile.TemporaryDirectory(dir=work) as name:
             folder = Path(name)
             with ProcessPoolExecutor(1) as apart:  # A child's peak memory starts from its parent's.
                 apart.submit(write_thinner, scan, template, folder, slices).result()
             for kind, rates in seconds_per_slice.items():
                 seconds, peak_mb = timed("run", folder / kind, "--out", folder / f"out-{kind}", "--workers", 1)
-                print(f"run, {kind}, {slices} slices: {seconds:.1f} s, {peak_mb:.0f} MB (at most {MOST_MB})")
+                print(f"run, {kind}, {slices} slices: {seconds:.1f} s, {peak_mb:.0f} MB (at most {most_mb})")
                 rates.append(seconds / slices)
-                peaks_mb.append(peak_mb)
+                fits &= peak_mb <= most_mb
     linear = all(later <= earlier for rates in seconds_per_slice.values() for earlier, later in pairwise(rates))
     print(f"time grows {'no ' * linear}faster than the voxels")
-    return linear and max(peaks_mb) <= MOST_MB
+    return linear and fits
 
 
 def main() -> int:
@@ -112,7 +114,7 @@ def main() -> int:
     parser.add_argument("series", type=Path, help="a folder of uncompressed CT slices")
     parser.add_argument("--scans", type=int, default=1000, help="NIfTI scans to check")
     parser.add_argument("--studies", type=int, default=100, help="DICOM studies to check")
-    parser.add_argument("--slices", type=int, nargs="+", default=[325, 650, 1300], help="sizes to run")
+    parser.add_argument("--slices", type=int, nargs="+", default=[250, USUAL_SLICES, 1300], help="sizes to run")
     args = parser.parse_args()
     template = min(args.series.iterdir())
     with tempfile.TemporaryDirectory() as name:
