@@ -20,11 +20,10 @@ _BRIGHTEST_VESSEL_HU = 700
 _OVER_VESSELS_HU, _FAR_OVER_VESSELS_HU = 100, 220
 
 _TUBULAR, _ROUND_IF_PLUMP, _ROUND_IF_SUBPLEURAL = 0.5, 0.6, 0.55
-_ROUND = (0, 70), (1.0, 0.72)  # by distance from the hilum, towards which forks of vessels are rounder
 _MIN_FALL_HU = 200  # within consolidation, a short stretch of vessel can look round
 
 _LONE = (2.5, 4), (1.55, 1.1)  # prominence plus roundness, by width in mm: a thin vessel fades in and out of view
-_LONE_GRAIN = 0.65  # prominence
+_LONE_GRAIN, _OFF_VESSEL = 0.65, 0.25  # prominences
 _FILLED = (2.5, 3.5, 4.5, 5.5), (0.7, 0.9, 0.98, 1)  # of its densest voxel by a ball so wide, on a sharp scanner
 
 _EDGE, _CORE_EDGE, _LEAST_EDGE_HU = 0.4, 0.6, 90  # the shares are of the peak's density
@@ -81,8 +80,10 @@ def _calcium(lung: Lung, spot: Spot, vessels_hu: float) -> _Focus | None:
     # A ridge at the pleura owes its brightness to the rib behind it, and so does a spot on the flank of one.
     borrowed = tubular if not spot.is_deep else spot.is_subpleural and spot.roundness < 0
     bright = spot.hu > vessels_hu + _OVER_VESSELS_HU and not borrowed
-    no_vessel = bright or lone or _is_round(spot, _roundest_vessel(spot))
-    if not (no_vessel or spot.is_bead or _is_round(spot, _ROUND_IF_PLUMP)):
+    no_vessel = bright or lone or (spot.is_subpleural and _is_round(spot, _ROUND_IF_SUBPLEURAL))
+    # A vessel borrows the roundness of a soft lesion that it runs through, but not its prominence.
+    may_be_lump = spot.prominence > _OFF_VESSEL and _is_round(spot, _ROUND_IF_PLUMP)
+    if not (no_vessel or spot.is_bead or may_be_lump):
         return None
     focus, compact_mm = _focus(lung, spot, _EDGE), _COMPACT_MM * lung.scale
     if spot.hu < _OVER_TISSUE_HU:  # only a speck has the excuse of partial volume
@@ -118,10 +119,6 @@ def _may_be_cartilage(spot: Spot) -> bool:
 
 def _is_round(spot: Spot, least: float) -> bool:
     return spot.roundness > least and spot.fall_hu > _MIN_FALL_HU
-
-
-def _roundest_vessel(spot: Spot) -> float:
-    return _ROUND_IF_SUBPLEURAL if spot.is_subpleural else float(np.interp(spot.from_hilum_mm, *_ROUND))
 
 
 def _lies_inside(lung: Lung, focus: _Focus) -> bool:

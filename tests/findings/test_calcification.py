@@ -166,11 +166,11 @@ def is_calcium(lung, vessels_hu, peak, **traits):
     return _calcium(lung, usual._replace(**traits), vessels_hu) is not None
 
 
-def test_a_spot_on_a_vessel_must_be_rounder_near_the_hilum():
-    vessel = (BLOCK[0] == MIDDLE[0]) & (abs(BLOCK[1] - MIDDLE[1]) < 2)
-    lung = block((vessel, 0), (ball(3, MIDDLE), 400))
-    assert is_calcium(lung, 400, MIDDLE, roundness=0.85, from_hilum_mm=60)
-    assert not is_calcium(lung, 400, MIDDLE, roundness=0.85, from_hilum_mm=25)
+@pytest.mark.parametrize("diameter_mm", [3, 7])
+def test_a_vessel_borrows_no_roundness_from_the_lesion_around_it(diameter_mm):
+    lung = block((ball(15, MIDDLE), 40), (ball(diameter_mm, MIDDLE), 400))
+    assert is_calcium(lung, 400, MIDDLE, roundness=0.85, prominence=0.4)
+    assert not is_calcium(lung, 400, MIDDLE, roundness=0.85, prominence=0.1)
 
 
 def test_a_spot_on_the_flank_of_a_rib_borrows_no_brightness():
