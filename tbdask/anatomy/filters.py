@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tbdask.anatomy.simd import WIDTH, load, multiply_add, repeat, store
 from tbdask.arrays import Floats, Mask
-from tbdask.compiled import kernel
+from tbdask.compiled import inlined, kernel
 
-_TAPS_PER_PASS = 4
+RUN = 4 * WIDTH
+
+Starts = tuple[int, int, int, int]
 
 
 @functools.cache
@@ -69,35 +72,50 @@ def _correlate(volume: Floats, along_z: Floats, along_y: Floats, along_x: Floats
     after_x = np.empty(len(after_y) - 2 * margin, np.float32)
     voxels = volume.ravel()
     for k in range(len(out)):
-        _weighted_sum(voxels[((k + skip_z) * height + skip_y) * width :], height * width, along_z, after_z)
-        _weighted_sum(after_z, width, along_y, after_y)
-        _weighted_sum(after_y[skip_x:], 1, along_x, after_x)
+        weighted_sum(voxels[((k + skip_z) * height + skip_y) * width :], height * width, along_z, after_z)
+        weighted_sum(after_z, width, along_y, after_y)
+        weighted_sum(after_y[skip_x:], 1, along_x, after_x)
         for j in range(out.shape[1]):
-            row = after_x[j * width :]
-            for i in range(out.shape[2]):
-                out[k, j, i] = row[i]
+            copy(after_x, j * width, out, (k * out.shape[1] + j) * out.shape[2], out.shape[2])
+
+
+@inlined
+def copy(source: Floats, start: int, out: Floats, to: int, length: int) -> None:
+    """For short rows, which a plain loop would mostly copy one value at a time."""
+    if length < WIDTH:
+        for i in range(length):
+            out.flat[to + i] = source[start + i]
+        return
+    for i in range(0, length, WIDTH):
+        at = min(i, length - WIDTH)
+        store(out, to + at, load(source, start + at))
 
 
 @kernel
-def _weighted_sum(source: Floats, stride: int, taps: Floats, out: Floats) -> None:
+def weighted_sum(source: Floats, stride: int, taps: Floats, out: Floats) -> None:
     """out[i] = Σ taps[t] · source[i + t · stride]"""
-    odd = len(taps) % _TAPS_PER_PASS
-    if odd == 1:
-        u = taps[0]
+    if len(out) < RUN:
         for i in range(len(out)):
-            out[i] = u * source[i]
-    else:
-        u, v, w = taps[0], taps[1], taps[2]
-        b, c = source[stride:], source[2 * stride :]
-        for i in range(len(out)):
-            out[i] = u * source[i] + v * b[i] + w * c[i]
-    for t in range(odd, len(taps), _TAPS_PER_PASS):
-        u, v, w, x = taps[t], taps[t + 1], taps[t + 2], taps[t + 3]
-        a, b, c, d = (
-            source[t * stride :],
-            source[(t + 1) * stride :],
-            source[(t + 2) * stride :],
-            source[(t + 3) * stride :],
-        )
-        for i in range(len(out)):
-            out[i] += u * a[i] + v * b[i] + w * c[i] + x * d[i]
+            out[i] = 0
+            for t in range(len(taps)):
+                out[i] += taps[t] * source[i + t * stride]
+        return
+    for i in range(0, len(out), RUN):
+        at = min(i, len(out) - RUN)  # the last run overlaps the one before
+        weighted_run(source, (at, at + WIDTH, at + 2 * WIDTH, at + 3 * WIDTH), stride, taps, out, at)
+
+
+@inlined
+def weighted_run(source: Floats, starts: Starts, stride: int, taps: Floats, out: Floats, to: int) -> None:
+    """`RUN` values of a `weighted_sum`, from four vectors that may lie anywhere. Four sums keep a processor busy."""
+    a = b = c = d = repeat(0)
+    for t in range(len(taps)):
+        tap, step = repeat(taps[t]), t * stride
+        a = multiply_add(tap, load(source, starts[0] + step), a)
+        b = multiply_add(tap, load(source, starts[1] + step), b)
+        c = multiply_add(tap, load(source, starts[2] + step), c)
+        d = multiply_add(tap, load(source, starts[3] + step), d)
+    store(out, to, a)
+    store(out, to + WIDTH, b)
+    store(out, to + 2 * WIDTH, c)
+    store(out, to + 3 * WIDTH, d)

@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import cc3d
 import numpy as np
 from numpy.typing import NDArray
 
-from tbdask.anatomy.contacts import touching
+from tbdask.anatomy.contacts import Extents, touching
 from tbdask.anatomy.grid import Volume
 from tbdask.arrays import Floats, Indices, Reals
 from tbdask.errors import ScanError
@@ -24,11 +23,10 @@ class Layout:
     edges: Indices
 
     @classmethod
-    def of_lung(cls, regions: Volume[np.uint16], side: int) -> "Layout":
+    def of_lung(cls, regions: Volume[np.uint16], extents: Extents, side: int) -> "Layout":
         """From one lung's supervoxels, numbered from 1."""
-        statistics = cc3d.statistics(regions.voxels, no_slice_conversion=True)
-        centres_mm = statistics["centroids"][1:] * regions.grid.spacing_mm + regions.grid.origin_mm
-        volumes_ml = statistics["voxel_counts"][1:].astype(float) * regions.grid.voxel_ml
+        centres_mm = extents.centres * regions.grid.spacing_mm + regions.grid.origin_mm
+        volumes_ml = extents.sizes.astype(float) * regions.grid.voxel_ml
         return cls(np.full(len(volumes_ml), side, np.uint8), centres_mm, volumes_ml, touching(regions.voxels) - 1)
 
     @classmethod

@@ -102,7 +102,7 @@ class SupervoxelsRecord(StageRecord, frozen=True):
 class GraphRecord(StageRecord, frozen=True):
     name = "graph"
     follows = SupervoxelsRecord
-    method_version = 1
+    method_version = 2
     tables = "nodes", "edges", "descriptors"
 
 

@@ -7,27 +7,27 @@ A tile computes the two narrow blurs itself. The wide ones reach too far for tha
 in two halves: one on the way down to a reduced grid, once per scan, and one on the way back up to a tile.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from tbdask.anatomy.box import Box
-from tbdask.anatomy.filters import blur, filter_bank, gaussian_taps
+from tbdask.anatomy.box import Box, as_shape
+from tbdask.anatomy.filters import filter_bank, gaussian_taps
 from tbdask.anatomy.grid import Shape
-from tbdask.arrays import Floats
-from tbdask.texture.batches import Batches
-from tbdask.texture.harmonics import DEGREES, HARMONICS, harmonic_fields, norms
-from tbdask.texture.reduced import Bridge, Patch, Positions, Reduced
+from tbdask.arrays import Floats, Indices
+from tbdask.texture.batches import LANES, Batches
+from tbdask.texture.harmonics import DEGREES, HARMONICS, harmonic_fields, norms, reduced_fields
+from tbdask.texture.reduced import Bridge, Patch, Positions, Reduced, across, multiply
 
 FEATURES = 7 * DEGREES
-REACH_MM = 26  # gradients further from a voxel than this add next to nothing to its widest blur
+REACH_MM = 22  # gradients further from a voxel than this add next to nothing to its widest blur
 
-_GRADIENT_RADIUS, _BLUR_RADIUS, _ENERGY_RADIUS = 4, 6, 11
+_GRADIENT_RADIUS, _BLUR_RADIUS, _ENERGY_RADIUS = 3, 6, 10
 _NARROW_BLURS = ((1, 3), (2, _BLUR_RADIUS))  # σ and radius
 _HALF_OF_4_MM, _HALF_OF_8_MM = 4 / 2**0.5, 8 / 2**0.5  # two such blurs make the whole one
 _STEP_4_MM, _STEP_8_MM = 3.75, 7.0  # between the nodes of their reduced grids
-_BLOCK = (32, 32, 96)  # its 16 fields stay in the cache
+_ROWS = 48  # of a column of a slab, which is `LANES` wide
 
 HALO = _GRADIENT_RADIUS + _BLUR_RADIUS
 SLAB_HALO = _GRADIENT_RADIUS + _ENERGY_RADIUS
@@ -48,21 +48,23 @@ class WideBlurs:
     fields_at_8_mm: Reduced
 
 
-def slab_blurs(hu: Floats, slab: Box, shape: Shape) -> SlabBlurs:
-    """What `slab` adds to the wide blurs of a box of `shape`. `hu` covers the slab and `SLAB_HALO` around it."""
+def slab_blurs(hu: Floats, slab: Box, shape: Shape, regions: Indices) -> SlabBlurs:
+    """What `slab` adds to the wide blurs of a box of `shape`, near the `regions`: [region, start or stop, axis].
+
+    `hu` covers the slab and `SLAB_HALO` around it.
+    """
     voxels, nodes = _voxels(shape), _nodes(shape, _STEP_4_MM)
     down = Bridge.gaussian(voxels, nodes, _HALF_OF_4_MM, 1 / _STEP_4_MM)
-    up = Bridge.gaussian(voxels, nodes, _HALF_OF_4_MM)
-    whole, covered = Box.whole(shape), slab.grown(SLAB_HALO)
-    energy, fields = Patch.zeros(down.footprint(whole), 1), Patch.zeros(down.footprint(slab), HARMONICS)
-    gradients = {}
-    for block in slab.grown(_ENERGY_RADIUS).overlap(whole).split(_BLOCK):
-        gradient = gradients[block] = _gradient(hu[block.grown(_GRADIENT_RADIUS).within(covered)])
-        energy.add(down.reduce(np.einsum("c...,c...->...", gradient, gradient)[np.newaxis], block))
-    for block, gradient in gradients.items():
-        if all((inside := block.overlap(slab)).shape):
-            fine = harmonic_fields(gradient[:, *inside.within(block)], up.expand(energy, inside))
-            fields.add(down.reduce(fine, inside))
+    energy, fields = Patch.zeros(down.footprint(Box.whole(shape)), 1), Patch.zeros(down.footprint(slab), HARMONICS)
+    covered, gradients = slab.grown(SLAB_HALO), {}
+    for column in _columns(slab.grown(_ENERGY_RADIUS).overlap(Box.whole(shape)), regions):
+        gradient = _gradient(hu[column.grown(_GRADIENT_RADIUS).within(covered)])
+        energy.add(down.reduce(np.einsum("c...,c...->...", gradient, gradient)[np.newaxis], column))
+        if all((inside := column.overlap(slab)).shape):
+            gradients[inside] = gradient[:, *inside.within(column)].copy()
+    energy_at_4_mm = Reduced(energy, Bridge.gaussian(voxels, nodes, _HALF_OF_4_MM))
+    for column, gradient in gradients.items():
+        fields.add(_reduced_fields(gradient, energy_at_4_mm.expand(column)[0], column, down))
     # The energy is complete in the planes that lie in the slab. The others are the neighbours' to give.
     energy.values[:, (nodes[0] < slab.start[0]) | (nodes[0] >= slab.stop[0])] = 0
     return SlabBlurs(energy, fields)
@@ -81,15 +83,29 @@ def join_blurs(slabs: Sequence[SlabBlurs], shape: Shape) -> WideBlurs:
     return WideBlurs(Reduced(energy, up), Reduced(fields, up), Reduced(wider, further_up))
 
 
-def invariants(hu: Floats, block: Box, wide: WideBlurs, tile: Box, batches: Batches) -> Floats:
-    """The 28 features in a tile. `hu` covers `block`, which holds the tile and `HALO` around it."""
+def moments(hu: Floats, block: Box, wide: WideBlurs, batches: Batches) -> Floats:
+    """Of the 28 features in a tile. `hu` covers `block`, which holds the tile and `HALO` around it."""
+    tile = batches.tile
     gradient = _gradient(hu[tile.grown(HALO).within(block)])
     fields = harmonic_fields(gradient, wide.energy_at_4_mm.expand(tile.grown(_BLUR_RADIUS)))
-    at_1, at_2 = (batches.gather(blur(fields, sigma, radius, _BLUR_RADIUS)) for sigma, radius in _NARROW_BLURS)
-    at_4, at_8 = (batches.gather(reduced.expand(tile)) for reduced in (wide.fields_at_4_mm, wide.fields_at_8_mm))
-    features = batches.empty(FEATURES)
-    norms(at_1, at_2, at_4, at_8, features)
-    return features
+    at_1, at_2 = (batches.blur(fields, gaussian_taps(sigma, radius)) for sigma, radius in _NARROW_BLURS)
+    at_4, at_8 = (reduced.expand_into(batches) for reduced in (wide.fields_at_4_mm, wide.fields_at_8_mm))
+    return batches.moments(norms, FEATURES, at_1, at_2, at_4, at_8)
+
+
+def _columns(box: Box, regions: Indices) -> Iterator[Box]:
+    """Narrow blocks that hold every voxel of `box` within reach of a region, and few others."""
+    for column in box.split((box.shape[0], _ROWS, LANES)):
+        starts = np.maximum(regions[:, 0] - REACH_MM, column.start)
+        stops = np.minimum(regions[:, 1] + REACH_MM, column.stop)
+        if (near := (starts < stops).all(axis=1)).any():
+            yield Box(as_shape(starts[near].min(axis=0)), as_shape(stops[near].max(axis=0)))
+
+
+def _reduced_fields(gradient: Floats, energy: Floats, box: Box, down: Bridge) -> Patch:
+    footprint, (along_z, along_y, along_x) = down.between(box)
+    lanes = multiply(along_y[0].T, reduced_fields(gradient, energy, along_z[0].T), axis=0)
+    return Patch(footprint, across(lanes[..., : box.shape[2]], along_x[0]).transpose(2, 1, 0, 3))
 
 
 def _voxels(shape: Shape) -> Positions:

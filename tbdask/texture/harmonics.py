@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from tbdask.anatomy.filters import copy
+from tbdask.anatomy.simd import aligned
 from tbdask.arrays import Floats
 from tbdask.compiled import inlined, kernel
-from tbdask.texture.batches import LANES
+from tbdask.texture.batches import LANES, Pieces, add_moments
+from tbdask.texture.reduced import banded_product
 
 DEGREES = 4
 HARMONICS = DEGREES**2
@@ -12,59 +15,81 @@ NOISE_FLOOR_HU_PER_MM = 10.0
 
 F = np.float32
 
-_RUN = 416
-
 
 def harmonic_fields(gradient: Floats, energy: Floats) -> Floats:
     """Strength times each harmonic of the direction. `energy` is the local mean of the gradient's squared length."""
     fields = np.empty((HARMONICS, *gradient.shape[1:]), np.float32)
-    _harmonics(np.ascontiguousarray(gradient).reshape(3, -1), energy.reshape(-1), fields.reshape(HARMONICS, -1))
+    _fields(gradient.reshape(3, -1), energy.reshape(-1), fields.reshape(HARMONICS, -1))
     return fields
 
 
+def reduced_fields(gradient: Floats, energy: Floats, along_z: Floats) -> Floats:
+    """The same through a matrix along z, as [y, reduced z, harmonic, lane], for a block at most `LANES` wide.
+
+    The fields of one row at a time stay in the cache, and are never stored.
+    """
+    depth, height, _ = energy.shape
+    rows, out = aligned(depth, HARMONICS * LANES), aligned(height, len(along_z), HARMONICS * LANES)
+    rows.fill(0)
+    _reduced_fields(gradient, energy, np.ascontiguousarray(along_z), rows, out)
+    return out.reshape(height, -1, HARMONICS, LANES)
+
+
 @kernel
-def _harmonics(gradient: Floats, energy: Floats, out: Floats) -> None:
-    # Storing to 16 distant fields at once thrashes the cache, so each run of voxels goes through a small buffer.
-    batch = np.empty(HARMONICS * _RUN, np.float32)
-    for start in range(0, len(energy), _RUN):
-        gx, gy, gz, local = gradient[0, start:], gradient[1, start:], gradient[2, start:], energy[start : start + _RUN]
-        for i in range(len(local)):
-            x, y, z = gx[i], gy[i], gz[i]
-            length = max(np.sqrt(x * x + y * y + z * z), F(1e-6))
-            x, y, z = x / length, y / length, z / length
-            strength = length / np.sqrt(local[i] + F(NOISE_FLOOR_HU_PER_MM**2))
-            xx, yy, zz = x * x, y * y, z * z
-            batch[0 * _RUN + i] = strength
-            batch[1 * _RUN + i] = strength * x
-            batch[2 * _RUN + i] = strength * y
-            batch[3 * _RUN + i] = strength * z
-            batch[4 * _RUN + i] = strength * F(3**0.5) * x * y
-            batch[5 * _RUN + i] = strength * F(3**0.5) * y * z
-            batch[6 * _RUN + i] = strength * F(3**0.5) * x * z
-            batch[7 * _RUN + i] = strength * F(0.75**0.5) * (xx - yy)
-            batch[8 * _RUN + i] = strength * (F(1.5) * zz - F(0.5))
-            batch[9 * _RUN + i] = strength * F(0.625**0.5) * y * (F(3) * xx - yy)
-            batch[10 * _RUN + i] = strength * F(0.625**0.5) * x * (xx - F(3) * yy)
-            batch[11 * _RUN + i] = strength * F(15**0.5) * x * y * z
-            batch[12 * _RUN + i] = strength * F(3.75**0.5) * z * (xx - yy)
-            batch[13 * _RUN + i] = strength * F(0.375**0.5) * y * (F(5) * zz - F(1))
-            batch[14 * _RUN + i] = strength * F(0.375**0.5) * x * (F(5) * zz - F(1))
-            batch[15 * _RUN + i] = strength * z * (F(2.5) * zz - F(1.5))
+def _fields(gradient: Floats, energy: Floats, out: Floats) -> None:
+    # Storing to 16 distant fields at once thrashes the cache, so each run of voxels goes through a batch.
+    batch = np.empty(HARMONICS * LANES, np.float32)
+    for start in range(0, len(energy), LANES):
+        local = energy[start : start + LANES]
+        _harmonics(gradient[0, start:], gradient[1, start:], gradient[2, start:], local, batch)
         for harmonic in range(HARMONICS):
-            field = out[harmonic, start:]
-            for i in range(len(local)):
-                field[i] = batch[harmonic * _RUN + i]
+            copy(batch, harmonic * LANES, out, harmonic * len(energy) + start, len(local))
 
 
 @kernel
-def norms(at_1: Floats, at_2: Floats, at_4: Floats, at_8: Floats, features: Floats) -> None:
-    """From batches of the fields at four blurs: per degree, the four norms and the three of their differences."""
-    for b in range(len(features)):
+def _reduced_fields(gradient: Floats, energy: Floats, along_z: Floats, rows: Floats, out: Floats) -> None:
+    for j in range(len(out)):
+        for k in range(len(rows)):
+            _harmonics(gradient[0, k, j], gradient[1, k, j], gradient[2, k, j], energy[k, j], rows[k])
+        banded_product(along_z, rows.ravel(), out[j : j + 1])
+
+
+@kernel
+def _harmonics(gx: Floats, gy: Floats, gz: Floats, energy: Floats, batch: Floats) -> None:
+    for i in range(len(energy)):
+        x, y, z = gx[i], gy[i], gz[i]
+        length = max(np.sqrt(x * x + y * y + z * z), F(1e-6))
+        x, y, z = x / length, y / length, z / length
+        strength = length / np.sqrt(energy[i] + F(NOISE_FLOOR_HU_PER_MM**2))
+        xx, yy, zz = x * x, y * y, z * z
+        batch[0 * LANES + i] = strength
+        batch[1 * LANES + i] = strength * x
+        batch[2 * LANES + i] = strength * y
+        batch[3 * LANES + i] = strength * z
+        batch[4 * LANES + i] = strength * F(3**0.5) * x * y
+        batch[5 * LANES + i] = strength * F(3**0.5) * y * z
+        batch[6 * LANES + i] = strength * F(3**0.5) * x * z
+        batch[7 * LANES + i] = strength * F(0.75**0.5) * (xx - yy)
+        batch[8 * LANES + i] = strength * (F(1.5) * zz - F(0.5))
+        batch[9 * LANES + i] = strength * F(0.625**0.5) * y * (F(3) * xx - yy)
+        batch[10 * LANES + i] = strength * F(0.625**0.5) * x * (xx - F(3) * yy)
+        batch[11 * LANES + i] = strength * F(15**0.5) * x * y * z
+        batch[12 * LANES + i] = strength * F(3.75**0.5) * z * (xx - yy)
+        batch[13 * LANES + i] = strength * F(0.375**0.5) * y * (F(5) * zz - F(1))
+        batch[14 * LANES + i] = strength * F(0.375**0.5) * x * (F(5) * zz - F(1))
+        batch[15 * LANES + i] = strength * z * (F(2.5) * zz - F(1.5))
+
+
+@kernel
+def norms(at_1: Floats, at_2: Floats, at_4: Floats, at_8: Floats, out: Floats, pieces: Pieces, by_lane: Floats) -> None:
+    """From batches of the fields at four blurs: per degree, the moments of four norms and of three of differences."""
+    for b in range(len(at_1)):
         # Spelt out, so that each degree's loop over its harmonics has a constant length and unrolls.
-        _degree_norms(0, at_1[b], at_2[b], at_4[b], at_8[b], features[b])
-        _degree_norms(1, at_1[b], at_2[b], at_4[b], at_8[b], features[b])
-        _degree_norms(2, at_1[b], at_2[b], at_4[b], at_8[b], features[b])
-        _degree_norms(3, at_1[b], at_2[b], at_4[b], at_8[b], features[b])
+        _degree_norms(0, at_1[b], at_2[b], at_4[b], at_8[b], out)
+        _degree_norms(1, at_1[b], at_2[b], at_4[b], at_8[b], out)
+        _degree_norms(2, at_1[b], at_2[b], at_4[b], at_8[b], out)
+        _degree_norms(3, at_1[b], at_2[b], at_4[b], at_8[b], out)
+        add_moments(out, b, pieces, by_lane)
 
 
 @inlined

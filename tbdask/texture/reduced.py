@@ -1,8 +1,9 @@
 """Smooth fields kept on a grid coarser than 1 mm.
 
-The way to and from such a grid is one matrix per axis, so BLAS does the work.
+The way to and from such a grid is one matrix per axis.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,9 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tbdask.anatomy.box import Box, as_shape
-from tbdask.arrays import Floats
-
-Z, Y, X = range(3)
+from tbdask.anatomy.filters import weighted_sum
+from tbdask.anatomy.simd import WIDTH, aligned
+from tbdask.arrays import Floats, Indices
+from tbdask.compiled import kernel
+from tbdask.texture.batches import Batches, Strips, fill_plane
 
 Positions = Sequence[NDArray[np.float64]]  # per axis, in millimetres
 
@@ -29,6 +32,11 @@ class Patch:
     @classmethod
     def zeros(cls, box: Box, channels: int) -> "Patch":
         return cls(box, np.zeros((channels, *box.shape), np.float32))
+
+    def cut(self, box: Box) -> Floats:
+        values = self.values[:, *box.within(self.box)]
+        assert values.shape[1:] == box.shape, "the patch does not reach this far"
+        return values
 
     def add(self, part: "Patch") -> None:
         self.values[:, *part.box.within(self.box)] += part.values
@@ -60,26 +68,16 @@ class Bridge:
             as_shape(stop[i - 1] for stop, i in zip(self._stop, box.stop, strict=True)),
         )
 
-    def expand(self, patch: Patch, box: Box, filters: Sequence[Sequence[int]] = ((0, 0, 0),)) -> Floats:
-        """The fine voxels of `box`: every channel through one filter, or one channel through several."""
+    def between(self, box: Box) -> tuple[Box, list[Floats]]:
+        """The footprint of `box`, and per axis the part of the matrices that ties the two."""
         footprint = self.footprint(box)
-        assert footprint.overlap(patch.box) == footprint, "the patch does not reach this far"
-        values = np.ascontiguousarray(patch.values[:, *footprint.within(patch.box)])
-        # The costliest pass, last here and first in `reduce`, runs along z, where whole planes are contiguous.
-        for axis in (X, Y, Z):
-            matrices = self._matrices[axis][
-                [choice[axis] for choice in filters], box.slices[axis], footprint.slices[axis]
-            ]
-            values = _multiply(matrices, values, axis)
-        return values
+        parts = zip(self._matrices, box.slices, footprint.slices, strict=True)
+        return footprint, [np.ascontiguousarray(matrices[:, fine, reduced]) for matrices, fine, reduced in parts]
 
     def reduce(self, values: Floats, box: Box) -> Patch:
         """What channels on the fine voxels of `box` add to the reduced grid."""
-        footprint = self.footprint(box)
-        for axis in (Z, Y, X):
-            matrices = self._matrices[axis][:1, box.slices[axis], footprint.slices[axis]]
-            values = _multiply(matrices.mT, values, axis)
-        return Patch(footprint, values)
+        footprint, (along_z, along_y, along_x) = self.between(box)
+        return Patch(footprint, across(multiply(along_y[0].T, multiply(along_z[0].T, values, 1), 2), along_x[0]))
 
 
 @dataclass(frozen=True)
@@ -89,14 +87,72 @@ class Reduced:
     patch: Patch
     bridge: Bridge
 
-    def expand(self, box: Box, filters: Sequence[Sequence[int]] = ((0, 0, 0),)) -> Floats:
-        return self.bridge.expand(self.patch, box, filters)
+    def expand(self, box: Box) -> Floats:
+        """Every channel on the fine voxels of `box`."""
+        footprint, (along_z, along_y, along_x) = self.bridge.between(box)
+        return multiply(along_z[0], multiply(along_y[0], across(self.patch.cut(footprint), along_x[0].T), 2), 1)
+
+    def expand_into(self, batches: Batches, filters: Indices | None = None) -> Floats:
+        """Every channel at a tile's strips; or the only channel through several filters, each a choice per axis."""
+        footprint, (along_z, along_y, along_x) = self.bridge.between(batches.tile)
+        values = self.patch.cut(footprint).swapaxes(1, 2)
+        rows = across(values, along_x.mT).reshape(-1, *values.shape[1:3], along_x.shape[1])
+        if filters is None:
+            filters = np.outer(range(len(rows)), (0, 0, 1))
+        out = batches.empty(len(filters))
+        _expand_into(rows, along_y, along_z, filters, batches.strips, out)
+        return out
 
 
-def _multiply(matrices: Floats, values: Floats, axis: int) -> Floats:
-    channels, depth, height, width = values.shape
-    if axis == Z:
-        return (matrices @ values.reshape(channels, depth, -1)).reshape(-1, matrices.shape[1], height, width)
-    if axis == Y:
-        return matrices[:, np.newaxis] @ values
-    return (values.reshape(channels, -1, width) @ matrices.mT).reshape(-1, depth, height, matrices.shape[1])
+def across(values: Floats, matrices: Floats) -> Floats:
+    """Along the last axis, where no vector of voxels shares its weights. This pass should meet the fewest values."""
+    product = values.reshape(-1, values.shape[-1]) @ matrices
+    return np.asarray(product).reshape(*matrices.shape[:-2], *values.shape[:-1], -1)
+
+
+def multiply(matrix: Floats, values: Floats, axis: int) -> Floats:
+    """Along any other axis."""
+    before, after = values.shape[:axis], values.shape[axis + 1 :]
+    out = aligned(math.prod(before), len(matrix), math.prod(after))
+    banded_product(np.ascontiguousarray(matrix), values.reshape(-1), out)
+    return out.reshape(*before, len(matrix), *after)
+
+
+@kernel
+def banded_product(matrix: Floats, values: Floats, out: Floats) -> None:
+    """out[n] = matrix @ values[n], for flattened values. The zeros away from the diagonal cost nothing."""
+    bands, length = _bands(matrix), out.shape[2]
+    for n in range(len(out)):
+        for row in range(len(matrix)):
+            first, stop = bands[row, 0], bands[row, 1]
+            weighted_sum(values[(n * matrix.shape[1] + first) * length :], length, matrix[row, first:stop], out[n, row])
+
+
+@kernel
+def _expand_into(rows: Floats, along_y: Floats, along_z: Floats, filters: Indices, strips: Strips, out: Floats) -> None:
+    """`rows` is [choice along x, reduced y, reduced z, x]. Only the strips go through the last and costliest pass."""
+    height, depth, width = along_y.shape[1], rows.shape[2], rows.shape[3]
+    after_y = np.zeros(height * depth * width + WIDTH, np.float32)  # the last strip may reach beyond its row
+    for channel in range(len(filters)):
+        z, y, x = filters[channel, 0], filters[channel, 1], filters[channel, 2]
+        banded_product(along_y[y], rows[x].ravel(), after_y[:-WIDTH].reshape(1, height, depth * width))
+        bands = _bands(along_z[z])
+        for k in range(len(bands)):
+            first, stop = bands[k, 0], bands[k, 1]
+            fill_plane(
+                after_y[first * width :], depth * width, width, along_z[z, k, first:stop], strips, k, channel, out
+            )
+
+
+@kernel
+def _bands(matrix: Floats) -> Indices:
+    """[row, (first, stop)]: the columns that are not zero."""
+    bands = np.empty((len(matrix), 2), np.int64)
+    for row in range(len(matrix)):
+        first, stop = 0, matrix.shape[1]
+        while first < stop and not matrix[row, first]:
+            first += 1
+        while first < stop and not matrix[row, stop - 1]:
+            stop -= 1
+        bands[row, 0], bands[row, 1] = first, stop
+    return bands

@@ -5,7 +5,7 @@
 The channels never exist as volumes: a chunk works through small tiles and keeps only sums.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 from scipy.fft import next_fast_len
 
 from tbdask.anatomy.box import Box, as_shape
+from tbdask.anatomy.contacts import region_extents
 from tbdask.anatomy.grid import Grid, Shape
 from tbdask.anatomy.resample import Resampler
-from tbdask.arrays import Floats
+from tbdask.arrays import Floats, Indices
 from tbdask.texture import fhog, riesz
 from tbdask.texture.batches import Batches
 from tbdask.texture.reduced import Reduced
@@ -31,7 +32,7 @@ VECTORS = {
     "riesz_std": riesz.FEATURES,
 }
 
-_TILE = (32, 32, 64)
+_TILE = (48, 48, 80)
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,8 @@ def regional_texture(hu: Floats, regions: NDArray[np.uint16], chunk_mm: int = 16
         raise ValueError("`regions` must have the shape of `hu`, and use every number from 1 to its largest.")
     if occupied.overlap(whole.grown(-fhog.REACH_MM)) != occupied:
         raise ValueError(f"The regions must keep {fhog.REACH_MM} voxels from every face. Pad both volumes.")
-    coarse = join_scales([slab_scales(read, slab, shape, occupied) for slab in slabs(shape, chunk_mm)], shape)
+    boxes = region_extents(regions).boxes
+    coarse = join_scales([slab_scales(read, slab, shape, boxes) for slab in slabs(shape, chunk_mm)], shape)
     parts = [chunk_moments(read, chunk, regions[chunk.slices], count, coarse) for chunk in chunks(occupied, chunk_mm)]
     return by_vector(join_moments(parts))
 
@@ -80,14 +82,16 @@ def chunks(box: Box, chunk_mm: int) -> list[Box]:
     return box.split((chunk_mm, chunk_mm, chunk_mm))
 
 
-def slab_scales(read: ReadHU, slab: Box, shape: Shape, lungs: Box) -> SlabScales:
+def slab_scales(read: ReadHU, slab: Box, shape: Shape, regions: Indices) -> SlabScales:
+    """`regions` are the boxes of all regions, as `region_extents` gives them."""
+    lungs = Box(as_shape(regions[:, 0].min(axis=0)), as_shape(regions[:, 1].max(axis=0)))
     near = slab.overlap(lungs.grown(fhog.REACH_MM))
     block = Box.enclosing([slab, near.grown(fhog.SLAB_HALO)])
     hu = read(block)
     spectra = riesz.plane_spectra(hu[slab.within(block)])
     if not all(near.shape):
         return SlabScales(spectra, None)
-    return SlabScales(spectra, fhog.slab_blurs(hu[near.grown(fhog.SLAB_HALO).within(block)], near, shape))
+    return SlabScales(spectra, fhog.slab_blurs(hu[near.grown(fhog.SLAB_HALO).within(block)], near, shape, regions))
 
 
 def join_scales(parts: Sequence[SlabScales], shape: Shape) -> CoarseScales:
@@ -103,20 +107,26 @@ def chunk_moments(read: ReadHU, chunk: Box, regions: NDArray[Any], count: int, c
     occupied = chunk.tightened(regions)
     if occupied is None:
         return moments
-    block = occupied.grown(max(fhog.HALO, riesz.HALO))
-    block = Box.at(block.start, (next_fast_len(length, real=True) for length in block.shape))
+    block = with_halo(occupied)
     hu = read(block)
     fine = riesz.fine_potential(hu)
-    fhog_sums, riesz_sums = np.split(moments.sums, [fhog.FEATURES], axis=1)
-    for cell in occupied.split(_TILE):
-        if tile := cell.tightened(regions[cell.within(chunk)]):
-            batches = Batches(regions[tile.within(chunk)])
-            batches.add_counts(moments.counts)
-            batches.add_moments(fhog.invariants(hu, block, coarse.blurs, tile, batches), fhog_sums)
-            bands = riesz.aligned(fine, block, coarse.bands, tile, batches)
-            for features, sums in zip(bands, np.split(riesz_sums, riesz.BANDS, axis=1), strict=True):
-                batches.add_moments(features, sums)
+    for batches in tiles(occupied, regions[occupied.within(chunk)]):
+        sums = fhog.moments(hu, block, coarse.blurs, batches), *riesz.moments(fine, block, coarse.bands, batches)
+        moments.counts[batches.members] += batches.counts()
+        moments.sums[batches.members] += np.concatenate(sums, axis=1)
     return moments
+
+
+def with_halo(box: Box) -> Box:
+    """Grown further, to a fast FFT size."""
+    block = box.grown(max(fhog.HALO, riesz.HALO))
+    return Box.at(block.start, (next_fast_len(length, real=True) for length in block.shape))
+
+
+def tiles(box: Box, regions: NDArray[Any]) -> Iterator[Batches]:
+    for cell in box.split(_TILE):
+        if tile := cell.tightened(regions[cell.within(box)]):
+            yield Batches(tile, regions[tile.within(box)])
 
 
 def join_moments(parts: Sequence[Moments]) -> Floats:

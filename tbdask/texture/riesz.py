@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from tbdask.anatomy.box import Box
-from tbdask.anatomy.filters import blur, filter_bank
+from tbdask.anatomy.filters import filter_bank, gaussian_taps
 from tbdask.anatomy.grid import Shape
 from tbdask.arrays import Floats
 from tbdask.compiled import kernel
@@ -34,8 +34,10 @@ HALO = 12
 
 Spectrum = NDArray[np.complex64]
 
-_ORDERS = tuple(tuple(template.count(axis) for axis in range(3)) for template in TEMPLATES)
-_FINE_RADIUS, _COARSE_RADIUS, _FRAME_RADIUS = 7, 6, 3
+_ORDERS = np.array([[template.count(axis) for axis in range(3)] for template in TEMPLATES])
+_FINE_RADIUS, _FRAME_RADIUS = 7, 3
+# Per coarse band: its grid's step in mm, and its filters' radius. The more room a grid leaves, the shorter they are.
+_GRIDS = {1: (2, 6), 2: (3, 4), 3: (4, 3)}
 _SEAM = 8
 
 
@@ -88,25 +90,23 @@ def coarse_bands(spectra: Sequence[Spectrum], shape: Shape) -> list[Reduced]:
     """Every band but the finest, from the `plane_spectra` of the slabs that make up a periodic box."""
     spectrum = fft.fft(np.concatenate(spectra), axis=0, norm="forward", overwrite_x=True)
     bands = []
-    for band in range(1, BANDS):
+    for band, (_, radius) in _GRIDS.items():
         z, y, x = (_reduced(length, band) for length in shape)
         spectrum = spectrum[_lowest(z)][:, _lowest(y), : x // 2 + 1]
         values = potential(spectrum * (z * y * x), (z, y, x), np.divide(shape, (z, y, x)).tolist(), band)
-        values = np.pad(values, _COARSE_RADIUS, "wrap")
-        bridge = Bridge([_derivative_matrices(*lengths) for lengths in zip(shape, (z, y, x), strict=True)])
+        values = np.pad(values, radius, "wrap")
+        bridge = Bridge([_derivative_matrices(length, band) for length in shape])
         bands.append(Reduced(Patch(Box.whole(values.shape), values[np.newaxis]), bridge))
     return bands
 
 
-def aligned(fine: Floats, block: Box, coarse: Sequence[Reduced], tile: Box, batches: Batches) -> Iterator[Floats]:
-    """Each band's ten features in a tile. `fine` is the finest band's potential on `block`."""
-    tensor = fine_responses(fine[tile.grown(_FRAME_RADIUS + _FINE_RADIUS).within(block)])
+def moments(fine: Floats, block: Box, coarse: Sequence[Reduced], batches: Batches) -> Iterator[Floats]:
+    """Of each band's ten features in a tile. `fine` is the finest band's potential on `block`."""
+    tensor = fine_responses(fine[batches.tile.grown(_FRAME_RADIUS + _FINE_RADIUS).within(block)])
     frames = _frames(tensor, batches)
-    inner = tensor[:, *tile.within(tile.grown(_FRAME_RADIUS))]
-    for responses in itertools.chain([inner], (coarse_responses(band, tile) for band in coarse)):
-        features = batches.empty(len(TEMPLATES))
-        steer(batches.gather(responses), frames, features)
-        yield features
+    yield batches.moments(steer, len(TEMPLATES), batches.gather(tensor), frames)
+    for band in coarse:
+        yield batches.moments(steer, len(TEMPLATES), band.expand_into(batches, _ORDERS), frames)
 
 
 def fine_responses(potential: Floats) -> Floats:
@@ -115,15 +115,11 @@ def fine_responses(potential: Floats) -> Floats:
     return filter_bank(potential, [[taps[order] for order in orders] for orders in _ORDERS], _FINE_RADIUS)
 
 
-def coarse_responses(band: Reduced, tile: Box) -> Floats:
-    return band.expand(tile, _ORDERS)
-
-
 def _frames(tensor: Floats, batches: Batches) -> Floats:
     products = np.empty((6, *tensor.shape[1:]), np.float32)
     _first_order_products(tensor.reshape(10, -1), products.reshape(6, -1))
     frames = batches.empty(9)
-    local_frames(batches.gather(blur(products, 1, _FRAME_RADIUS, _FRAME_RADIUS)), frames)
+    local_frames(batches.blur(products, gaussian_taps(1, _FRAME_RADIUS)), frames)
     return frames
 
 
@@ -137,7 +133,7 @@ def _first_order_products(t: Floats, out: Floats) -> None:
 
 def _reduced(length: int, band: int) -> int:
     """A fast FFT size that holds every frequency of a band."""
-    return int(fft.next_fast_len(-(-length // 2**band), real=True))
+    return int(fft.next_fast_len(math.ceil(length / _GRIDS[band][0]), real=True))
 
 
 def _lowest(count: int) -> NDArray[np.intp]:
@@ -147,28 +143,29 @@ def _lowest(count: int) -> NDArray[np.intp]:
 
 @functools.cache
 def _central_derivatives() -> list[Floats]:
-    taps = _fitted_derivatives(np.arange(-_FINE_RADIUS, _FINE_RADIUS + 1), np.zeros(1))[:, 0]
+    taps = _fitted_derivatives(np.arange(-_FINE_RADIUS, _FINE_RADIUS + 1), np.zeros(1), 1)[:, 0]
     return [np.ones(1, np.float32), *taps[1:].astype(np.float32)]
 
 
-def _derivative_matrices(length: int, reduced: int) -> Floats:
+def _derivative_matrices(length: int, band: int) -> Floats:
     """[order, voxel, padded reduced voxel]: derivatives per millimetre, at every voxel of the 1 mm grid."""
+    reduced, (_, radius) = _reduced(length, band), _GRIDS[band]
     before, fractions = np.divmod(np.arange(length) * reduced / length, 1)
-    offsets = np.arange(1 - _COARSE_RADIUS, _COARSE_RADIUS + 1)
-    columns = before.astype(int)[:, np.newaxis] + offsets + _COARSE_RADIUS
-    matrices = np.zeros((4, length, reduced + 2 * _COARSE_RADIUS), np.float32)
-    for order, taps in enumerate(_fitted_derivatives(offsets, fractions)):
+    offsets = np.arange(1 - radius, radius + 1)
+    columns = before.astype(int)[:, np.newaxis] + offsets + radius
+    matrices = np.zeros((4, length, reduced + 2 * radius), np.float32)
+    for order, taps in enumerate(_fitted_derivatives(offsets, fractions, length / reduced / 2**band)):
         np.put_along_axis(matrices[order], columns, taps * (reduced / length) ** order, axis=1)
     return matrices
 
 
-def _fitted_derivatives(offsets: NDArray[Any], positions: NDArray[Any]) -> NDArray[np.float64]:
+def _fitted_derivatives(offsets: NDArray[Any], positions: NDArray[Any], highest: float) -> NDArray[np.float64]:
     """[order 0..3, position, offset]: least-squares taps for a derivative at each position, from samples at `offsets`.
 
-    The fit is weighted like a potential's spectrum, which falls steeply and vanishes at Nyquist.
+    The fit is weighted like a potential's spectrum, which falls steeply and vanishes at `highest` times Nyquist.
     """
-    omega = np.linspace(-np.pi, np.pi, 65)[:, np.newaxis]
-    weight = np.cos(omega / 2) ** 4
+    shares = np.linspace(-1, 1, 65)[:, np.newaxis]
+    omega, weight = np.pi * highest * shares, np.cos(np.pi / 2 * shares) ** 4
     solver = np.linalg.pinv(weight * np.exp(1j * omega * offsets))
     waves = weight * np.exp(1j * omega * positions)
     return np.stack([(solver @ ((1j * omega) ** order * waves)).real.T for order in range(4)])

@@ -7,7 +7,7 @@ import numpy as np
 
 from tbdask.arrays import Floats
 from tbdask.compiled import inlined, kernel
-from tbdask.texture.batches import LANES
+from tbdask.texture.batches import LANES, Pieces, add_moments
 
 F = np.float32
 Vector = tuple[F, F, F]
@@ -30,10 +30,10 @@ def local_frames(structure: Floats, frames: Floats) -> None:
 
 
 @kernel
-def steer(tensors: Floats, frames: Floats, features: Floats) -> None:
-    """|T(a, b, c)| for the frame's vectors a ≤ b ≤ c, times the root of the number of ways to order them."""
+def steer(tensors: Floats, frames: Floats, out: Floats, pieces: Pieces, by_lane: Floats) -> None:
+    """The moments of |T(a, b, c)| for the frame's vectors a ≤ b ≤ c, times the root of the ways to order them."""
     for b in range(len(tensors)):
-        tensor, frame, out = tensors[b], frames[b], features[b]
+        tensor, frame = tensors[b], frames[b]
         for i in range(LANES):
             xxx, xxy, xxz = _load(tensor, 0, i)
             xyy, xyz, xzz = _load(tensor, 3, i)
@@ -48,6 +48,7 @@ def steer(tensors: Floats, frames: Floats, features: Floats) -> None:
             _store(out, 3, i, (ROOT_3 * abs(_dot(vv, u)), ROOT_6 * abs(_dot(uv, w)), ROOT_3 * abs(_dot(ww, u))))
             _store(out, 6, i, (abs(_dot(vv, v)), ROOT_3 * abs(_dot(vv, w)), ROOT_3 * abs(_dot(ww, v))))
             out[9 * LANES + i] = abs(_dot(ww, w))
+        add_moments(out, b, pieces, by_lane)
 
 
 @inlined
