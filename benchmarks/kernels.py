@@ -1,9 +1,13 @@
 """Each hand-written kernel against the libraries that do the same, on one thread and one real lung.
 
-python benchmarks/kernels.py CT.nii.gz LUNGS.nii.gz
+    python benchmarks/kernels.py CT.nii.gz LUNGS.nii.gz [--pictologics PYTHON]
+
+Pictologics needs Python 3.12, so it runs in an environment of its own.
 """
 
 import argparse
+import subprocess
+import tempfile
 from pathlib import Path
 
 import cc3d
@@ -26,8 +30,9 @@ from tbdask.anatomy.surface import best_region
 from tbdask.graphs.descriptor import centralities, edge_weights
 from tbdask.inputs.masks import read_mask
 from tbdask.inputs.scans import read_scan
+from tbdask.job.sections import GraphSettings
+from tbdask.texture import regional, riesz
 from tbdask.texture.batches import LANES
-from tbdask.texture.regional import regional_texture
 from tbdask.texture.steering import local_frames
 
 
@@ -46,7 +51,27 @@ def as_image(voxels, grid):
     return image
 
 
-def main(ct_file: Path, mask_file: Path) -> None:
+def aligned_riesz(hu, lungs) -> None:
+    """The Riesz half of `regional_texture`: the 40 responses in every lung voxel, also aligned and summed."""
+    coarse = riesz.coarse_bands([riesz.plane_spectra(hu)], hu.shape)
+    for box, regions in lungs:
+        for chunk in regional.chunks(box, GraphSettings().chunk_mm):
+            if occupied := chunk.tightened(regions[chunk.within(box)]):
+                block = regional.with_halo(occupied)
+                fine = riesz.fine_potential(hu[block.slices])
+                for batches in regional.tiles(occupied, regions[occupied.within(box)]):
+                    list(riesz.moments(fine, block, coarse, batches))
+
+
+def compare_riesz(hu, lungs, python: Path) -> None:
+    own = seconds(lambda: aligned_riesz(hu, lungs))
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(volume := Path(folder, "hu.npy"), hu)
+        theirs = float(subprocess.check_output([python, Path(__file__).with_name("pictologics_riesz.py"), volume]))
+    print(f"Riesz responses: {own:.3f} s; Pictologics {theirs:.3f} s ({theirs / own:.1f}×)")
+
+
+def main(ct_file: Path, mask_file: Path, pictologics: Path | None) -> None:
     scan = read_scan(ct_file)
     mask = Volume(read_mask(mask_file, scan)[0], scan.ct.grid)
     boxes = lung_boxes(mask)
@@ -88,13 +113,21 @@ def main(ct_file: Path, mask_file: Path) -> None:
     compare("Contacts", lambda: touching(cropped), cc3d=lambda: cc3d.region_graph(cropped, connectivity=6))
 
     edges = touching(cropped) - 1
-    weights = edge_weights(regional_texture(ct.linear(whole), regions)["riesz_mean"], edges)
+    weights = edge_weights(regional.regional_texture(ct.linear(whole), regions)["riesz_mean"], edges)
     graph = igraph.Graph(edges=edges)
     compare(
         "Centralities",
         lambda: centralities(edges, weights),
         igraph=lambda: (graph.closeness(weights=weights), graph.betweenness(weights=weights)),
     )
+
+    if pictologics:
+        covers = {side: lungs.covering(stored) for side, stored in boxes.items()}
+        parcels = [
+            (cover, supervoxels(ct.linear(cover.grown(HALO)), lungs.nearest(cover) == side, 15, 100))
+            for side, cover in covers.items()
+        ]
+        compare_riesz(ct.linear(whole), parcels, pictologics)
 
     factors = np.random.default_rng(0).normal(size=(2000, LANES, 3, 3)).astype(np.float32)
     matrices = factors @ factors.mT
@@ -106,7 +139,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("ct", type=Path)
     parser.add_argument("lungs", type=Path)
+    parser.add_argument("--pictologics", type=Path, metavar="PYTHON", help="an interpreter that has it")
     args = parser.parse_args()
     sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
     with threadpool_limits(1):
-        main(args.ct, args.lungs)
+        main(args.ct, args.lungs, args.pictologics)

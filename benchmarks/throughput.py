@@ -1,9 +1,10 @@
-"""Throughput per core of `tbdask run --features graph` against a baseline program, side by side.
+"""Throughput per core of `tbdask run` against a baseline program, side by side.
 
     python benchmarks/throughput.py SCANS --masks DIR --baseline "python plain.py {ct} {mask}"
 
-The scans are shifted and mirrored into a cohort of distinct files. A scan without a mask gets tbdask's own, before
-any timing. The baseline runs once per scan on one thread, and prints JSON with its CPU seconds under "total".
+The scans are shifted and mirrored into a cohort of distinct files, which runs twice: `--features graph` with masks,
+and the whole default job without. A scan that has no mask gets tbdask's own for the first, before any timing. The
+baseline computes only the graph, once per scan on one thread, and prints JSON with its CPU seconds under "total".
 Exits 1 if a target is missed. Run nothing beside it.
 """
 
@@ -21,15 +22,16 @@ from statistics import mean
 import nibabel
 import numpy as np
 
-LEAST_RATIO, MOST_MB = 12, 1000
+LEAST_RATIOS, MOST_MB = {"graph": 25, "default": 12}, 1000
 TBDASK = sys.executable, "-m", "tbdask"
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 def anatomies(scans: Path, masks: Path | None, work: Path) -> list[tuple[Path, Path]]:
-    """Each scan with a mask. This run also leaves the kernels compiled."""
-    options = "--out", work / "first", "--features", "graph", *(["--masks", masks] if masks else [])
-    subprocess.run([*TBDASK, "run", scans, *options], check=True)
+    """Each scan with a mask. These runs also leave the kernels of both jobs compiled."""
+    subprocess.run([*TBDASK, "run", scans, "--out", work / "first"], check=True)
+    if masks:
+        subprocess.run([*TBDASK, "run", scans, "--out", work / "first", "--masks", masks], check=True)
     subprocess.run([*TBDASK, "export", work / "first", "--what", "masks", "--to", work / "given"], check=True)
     return [(scans / mask.name, mask) for mask in sorted((work / "given").iterdir())]
 
@@ -48,11 +50,10 @@ def baseline_seconds(command: str, ct: Path, mask: Path) -> float:
     return json.loads(printed)["total"]
 
 
-def timed_run(work: Path, workers: int) -> tuple[float, float]:
+def timed_run(scans: Path, out: Path, *options) -> tuple[float, float]:
     """Wall seconds from start to exit, and the peak resident MB of the largest process."""
-    options = "--masks", work / "masks", "--out", work / "out", "--features", "graph", "--workers", str(workers)
     start = time.perf_counter()
-    run = subprocess.Popen([*TBDASK, "run", work / "scans", *options])
+    run = subprocess.Popen([*TBDASK, "run", scans, "--out", out, *options])
     _, status, usage = os.wait4(run.pid, 0)
     if status:
         sys.exit("The timed run failed.")
@@ -74,15 +75,20 @@ def main() -> int:
             variant, anatomy = divmod(index, len(pairs))
             for source, kind in zip(pairs[anatomy], ("scans", "masks"), strict=True):
                 write_variant(source, work / kind / f"{index:02}.nii.gz", variant)
-        wall, peak_mb = timed_run(work, args.workers)
-        subprocess.run([*TBDASK, "status", work / "out"], check=True)
+        runs = {}
+        for job, options in {"graph": ("--masks", work / "masks", "--features", "graph"), "default": ()}.items():
+            runs[job] = timed_run(work / "scans", work / job, "--workers", str(args.workers), *options)
+            subprocess.run([*TBDASK, "status", work / job], check=True)
         baselines = [baseline_seconds(args.baseline, *pair) for pair in pairs]
-    ours = wall * args.workers / args.count
     theirs = mean(baselines[index % len(pairs)] for index in range(args.count))
     print("baseline: " + ", ".join(f"{ct.name} {s:.0f} s" for (ct, _), s in zip(pairs, baselines, strict=True)))
-    print(f"per scan and core: baseline {theirs:.1f} s, tbdask {ours:.2f} s ({wall:.1f} s of wall time)")
-    print(f"ratio: {theirs / ours:.1f} (at least {LEAST_RATIO}); peak memory: {peak_mb:.0f} MB (at most {MOST_MB})")
-    return 0 if theirs / ours >= LEAST_RATIO and peak_mb <= MOST_MB else 1
+    met = True
+    for job, (wall, peak_mb) in runs.items():
+        ours, least = wall * args.workers / args.count, LEAST_RATIOS[job]
+        print(f"{job}, per scan and core: baseline {theirs:.1f} s, tbdask {ours:.2f} s ({wall:.1f} s of wall time)")
+        print(f"  ratio: {theirs / ours:.1f} (at least {least}); peak memory: {peak_mb:.0f} MB (at most {MOST_MB})")
+        met &= theirs / ours >= least and peak_mb <= MOST_MB
+    return 0 if met else 1
 
 
 if __name__ == "__main__":
