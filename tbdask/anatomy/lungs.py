@@ -103,4 +103,5 @@ def _interpolated(values: NDArray[np.float32], positions: NDArray[np.floating], 
     low, high = (values.take(index, axis, mode="clip") for index in (below, below + 1))
     high -= low
     high *= weights
-    return np.add(low, high, out=high)
+    high += low
+    return np.asarray(high)
