@@ -33,7 +33,7 @@ from tbdask.store.stages import GIVEN, FindingsRecord, GraphRecord, PicturesReco
 from tbdask.store.summary import Summary
 from tbdask.store.tables import read_rows
 
-METHOD_VERSION = 1  # goes up when a report's text or layout changes
+METHOD_VERSION = 2  # goes up when a report's text or layout changes
 
 _SHOWN_VECTOR = "riesz_mean"
 _FEW_REPORTS = 50  # are written in less time than a cluster takes to start
@@ -105,6 +105,7 @@ class Pages:
             reasons=stored.reasons.get(scan, {}),
             unusual=stored.unusual.get(scan, ""),
             is_vote=stored.model == "voting",
+            positives=stored.positives,
         )
 
 

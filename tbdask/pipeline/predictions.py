@@ -6,6 +6,7 @@ from typing import Literal, TypedDict
 import pandas as pd
 from pydantic import JsonValue, TypeAdapter
 
+from tbdask.inputs.labels.sides import topics
 from tbdask.models.evaluation import HeldOut, evaluate_models
 from tbdask.models.learner import CALL, PROBABILITY, REASONS, UNUSUAL, Classifier
 from tbdask.models.scores import Evaluation, Table
@@ -46,6 +47,10 @@ def beside_out_of_fold(earlier: Predictions, others: Rows | None) -> Rows:
     )
 
 
+def positives_of(names: Classes) -> dict[str, str]:
+    return {label: classes[1] for label, classes in names.items() if len(classes) == 2}
+
+
 def drivers_of(classifiers: Sequence[Classifier]) -> Weighed:
     return {label: found for classifier in classifiers for label, found in classifier.drivers().items()}
 
@@ -64,6 +69,7 @@ def evaluated(
 
 def study_of(
     learning: Learning,
+    names: Classes,
     patients: pd.Series,
     scheme: Literal["patient", "site", "external"],
     *,
@@ -74,7 +80,8 @@ def study_of(
     masks = sorted(set(learning.origins.mask_source[patients.index]))
     counts, clinical = (len(patients), patients.nunique()), list(learning.clinical.columns)
     job = learning.job.model_copy(update={"masks": None})  # Their path may bear a patient's name.
-    study = Study(job, *counts, __version__, scheme, sites, left_out, clinical, masks)
+    sided = any(side for _, side in topics(names))
+    study = Study(job, *counts, __version__, scheme, sites, left_out, clinical, masks, sided)
     plain: JsonValue = TypeAdapter(Study).dump_python(study, mode="json")
     return plain
 

@@ -13,7 +13,7 @@ from tbdask.models.scores import Evaluation
 from tbdask.models.splits import class_numbers
 from tbdask.pipeline.learners import learner_of
 from tbdask.pipeline.learning import Learning
-from tbdask.pipeline.predictions import drivers_of, evaluated, rows_of, study_of
+from tbdask.pipeline.predictions import drivers_of, evaluated, positives_of, rows_of, study_of
 from tbdask.pipeline.settling import cohort_key, joined_patients, patient_hashes, without_clinical_values
 from tbdask.pipeline.training import Trained
 from tbdask.store.model import SavedModel
@@ -40,6 +40,7 @@ def predict_with(saved: SavedModel, labels: Labels | None, learning: Learning) -
         made_from=learning.made_from(saved.name),
         labelled=labels.labelled if labels else frozenset(),
         sides_swapped=saved.provenance.sides_swapped,
+        positives=positives_of(saved.classes),
         drivers=drivers_of(classifiers),
         evaluation=validation.evaluation,
         study=validation.study,
@@ -81,7 +82,7 @@ def _validate(
     return _Validation(
         notes,
         evaluated({saved.name: scored}, saved.classes, classes, patients, None, seed),
-        study_of(learning, patients[~known], "external", left_out=int(known.sum())),
+        study_of(learning, saved.classes, patients[~known], "external", left_out=int(known.sum())),
     )
 
 

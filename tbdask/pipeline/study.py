@@ -14,7 +14,15 @@ from tbdask.models.splits import FINAL, Splits
 from tbdask.pipeline.exhibits import compare_feature_sets, plot_channels
 from tbdask.pipeline.learners import default_learner, learner_of
 from tbdask.pipeline.learning import Learning
-from tbdask.pipeline.predictions import as_table, beside_out_of_fold, drivers_of, evaluated, rows_of, study_of
+from tbdask.pipeline.predictions import (
+    as_table,
+    beside_out_of_fold,
+    drivers_of,
+    evaluated,
+    positives_of,
+    rows_of,
+    study_of,
+)
 from tbdask.pipeline.saved_model import score_with
 from tbdask.pipeline.settling import cohort_key, earlier_model, joined_patients, patient_hashes, without_clinical_values
 from tbdask.pipeline.training import Trained
@@ -83,9 +91,12 @@ def _train(labels: Labels, splits: Splits, taught: str, cohort: _OfCohort, learn
         model=model,
         out_of_fold=frozenset(splits.in_folds),
         sides_swapped=job.swaps_sides,
+        positives=positives_of(lesson.names),
         drivers=drivers_of(trained[model].classifiers),
         evaluation=evaluated(scored, lesson.names, splits.classes, splits.patients, splits.folds, job.seed),
-        study=study_of(learning, splits.patients[lesson.scans], "site" if sites else "patient", sites=sites),
+        study=study_of(
+            learning, lesson.names, splits.patients[lesson.scans], "site" if sites else "patient", sites=sites
+        ),
         feature_sets=feature_sets,
         channel_plots=plot_channels([classifier for each in trained.values() for classifier in each.classifiers]),
         **cohort,

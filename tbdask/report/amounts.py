@@ -25,6 +25,11 @@ def size(value: float) -> str:
     return f"{value:.1f}" if 0 < value < 9.95 else f"{value:,.0f}"
 
 
+def probability(value: float) -> str:
+    """Only certainty is 0 or 1."""
+    return "<0.01" if 0 < value < 0.005 else ">0.99" if 0.995 <= value < 1 else f"{value:.2f}"
+
+
 def spoken_share(pct: float) -> str:
     return _in_words(share(pct)) + "%"
 

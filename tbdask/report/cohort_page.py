@@ -42,15 +42,17 @@ _MEASURES = (
 def cohort_page(rows: Sequence[CohortRow], results: ModelResults | None = None) -> str:
     """One self-contained page, to be saved as UTF-8 beside reports/. The same arguments give the same text."""
     results = results or ModelResults()
-    labels = list(dict.fromkeys(label for row in rows if row.prediction for label in row.prediction.probabilities))
+    predictions = [row.prediction for row in rows if row.prediction]
+    headings = {label: each.heading(label) for each in predictions for label in each.probabilities}
+    labels = list(headings)
     measures = [{field: value for field, value in each._asdict().items() if field != "of"} for each in _MEASURES]
-    is_vote = any(row.prediction and row.prediction.is_vote for row in rows)
+    is_vote = any(each.is_vote for each in predictions)
     return render(
         "cohort",
         ("cohort_data.js", "cohort_changes.js", "cohort_table.js"),
         cohort={
             "measures": measures,
-            "labels": labels,
+            "labels": list(headings.values()),
             "isVote": is_vote,
             "rows": [_packed(row, labels) for row in rows],
         },

@@ -80,6 +80,13 @@ class Prediction:
     """How the scan is unlike those that the model was trained on, if it is: a phrase, without a full stop."""
     is_vote: bool = False
     """Whether the values are the voting model's shares of slices, which are not probabilities."""
+    positives: Mapping[str, str] = field(default_factory=dict)
+    """By label of two classes: the class that its value is about."""
+
+    def heading(self, column: str) -> str:
+        """A bare `Outcome` would not say whether its probability is of cure or of failure."""
+        positive = self.positives.get(column, "1")
+        return column if positive == "1" else f"{column}={positive}"
 
 
 @dataclass(frozen=True)
@@ -98,6 +105,7 @@ class Study:
     clinical: Sequence[str] = ()
     mask_sources: Sequence[str] = ()
     """Those that occur, as scans.csv names them."""
+    has_sided_labels: bool = False
 
 
 @dataclass(frozen=True)

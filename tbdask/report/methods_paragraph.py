@@ -32,7 +32,7 @@ def methods_paragraph(study: Study, evaluation: Evaluation) -> str:
     parts = (
         _cohort(study),
         _features(study, learnt),
-        *(_model(model, study) for model in learnt),
+        *(_model(model, study, evaluation) for model in learnt),
         _baselines(models, study),
         _validation(study, evaluation),
         _statistics(evaluation, study.job.seed),
@@ -82,9 +82,9 @@ def _graph(job: Job, described: bool) -> Iterator[str]:
         yield "the graphs' mean weights and the percentiles of five centralities formed a descriptor of 204 values"
 
 
-def _model(model: str, study: Study) -> Iterator[str]:
+def _model(model: str, study: Study, evaluation: Evaluation) -> Iterator[str]:
     if model == "default":
-        yield from _default(study)
+        yield from _default(study, evaluation)
     elif model == "svm":
         yield (
             "a support vector machine per label (RBF kernel) took the standardised descriptor values whose correlation "
@@ -97,7 +97,7 @@ def _model(model: str, study: Study) -> Iterator[str]:
         yield from _voting(study.job)
 
 
-def _default(study: Study) -> Iterator[str]:
+def _default(study: Study, evaluation: Evaluation) -> Iterator[str]:
     features = study.job.learns_from("default")
     inputs = ["the measurements"] if "findings" in features else []
     if study.clinical:
@@ -105,10 +105,10 @@ def _default(study: Study) -> Iterator[str]:
     if textures := [words for feature, words in _TEXTURES.items() if feature in features]:
         inputs.append(f"held-out ridge-regression scores of the {listed(textures)} features")
     yield f"the default model stacked regularised logistic regressions on {listed(inputs)}"
-    yield (
-        "where there were several labels, it could also draw on its held-out predictions of the others, and two that "
-        "differed only in their side were learnt together, with a sample per lung"
-    )
+    if len({row.label for row in evaluation.metrics}) > 1:
+        yield "for each label, it could also draw on its held-out predictions of the others"
+    if study.has_sided_labels:
+        yield "labels about one side were learnt with a sample per lung, and shared a model with those of the other"
 
 
 def _graph_cnn(job: Job) -> Iterator[str]:

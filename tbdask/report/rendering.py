@@ -28,7 +28,7 @@ def _template(page: str, scripts: tuple[str, ...]) -> Template:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.filters.update(size=amounts.size, share=amounts.share)
+    environment.filters.update(size=amounts.size, share=amounts.share, probability=amounts.probability)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False, "ensure_ascii": False}
     script = '"use strict";\n' + _read(*scripts)
     constants = {"style": Markup(_read("base.css", f"{page}.css")), "script": Markup(script), "policy": _policy(script)}

@@ -57,9 +57,9 @@ def is_notable(lesion: Lesion) -> bool:
 def is_cavity_wall(lesion: Lesion, measurements: Measurements) -> bool:
     """Walls are measured as consolidation. Named as such, one would read as a second lesion."""
     return lesion.kind == "consolidation" and any(
-        _is_shell(lesion, cavity, min(cavity.wall_mm, _THICKEST_WALL_MM))
+        _is_shell(lesion, cavity, cavity.wall_mm)
         for cavity in measurements.lesions
-        if cavity.wall_mm is not None and cavity.side == lesion.side
+        if cavity.wall_mm is not None and cavity.wall_mm <= _THICKEST_WALL_MM and cavity.side == lesion.side
     )
 
 

@@ -114,9 +114,9 @@ def _extent(lung: Side) -> str:
         total = f"With the lost lung, {spoken_share(lung.whole.involved_pct)} is involved."
         return f"{loss} Of what was found, {involved}. {total}" if pct >= TRIVIAL_PCT else loss
     if pct > 0:
-        return f"The lung measures {volume}, of which {involved}."
+        return f"The lung measures about {volume}, of which {involved}."
     is_clear = not (lung.whole.calcification_mm3 or lung.whole.cavity_count or lung.free_air_ml)
-    return f"The lung measures {volume}{' and is clear' if is_clear else ''}."
+    return f"The lung measures about {volume}{' and is clear' if is_clear else ''}."
 
 
 def _opacity(kind: Kind, pct: float, lesions: Sequence[Lesion], *, has_cavity: bool) -> str:

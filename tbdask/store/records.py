@@ -92,6 +92,7 @@ class Predictions(BaseModel, frozen=True):
     model: str
     made_from: dict[str, dict[str, str]]  # by scan and stage, the keys of the features that its row came from
     table: Table
+    positives: dict[str, str] = {}  # by label of two classes: the one that its column is about
     labelled: frozenset[str] = frozenset()  # whether or not they have features
     out_of_fold: frozenset[str] = frozenset()  # the scans of patients who were trained on
     sides_swapped: bool = False  # against the label table

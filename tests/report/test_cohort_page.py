@@ -172,3 +172,9 @@ def test_a_link_opens_its_report_whatever_the_id(show, tmp_path):
     page = show(cohort_page([CohortRow(scan, "done", has_report=True), CohortRow("none", "done")]))
     page.locator("#table a").click()
     assert page.inner_text("#opened") == "Report"
+
+
+def test_a_probability_names_its_class_and_is_never_rounded_to_certainty(show):
+    prediction = Prediction({"Outcome": 0.999, "TB": 0.001}, positives={"Outcome": "failed", "TB": "1"})
+    page = show(cohort_page([CohortRow("s1", "done", prediction=prediction)]))
+    assert page.locator("#table .label").all_inner_texts() == ["Outcome=failed", "TB", ">0.99", "<0.01"]

@@ -95,3 +95,13 @@ def test_the_default_model_is_described_by_its_features(monkeypatch, features, n
     text = paragraph("default", settings={"common_slice_mm": 3}, mask_sources=["given"]).lower()
     assert [phrase for phrase in named.split("|") if not re.search(phrase, text)] == []
     assert not re.search(unnamed, text)
+
+
+@pytest.mark.parametrize(
+    ("labels", "stacked", "sided"),
+    [(["TB"], False, False), (["TB", "HIV"], True, False), (["CavernsLeft", "CavernsRight"], True, True)],
+)
+def test_the_default_model_is_described_by_its_labels(labels, stacked, sided):
+    found = evaluated(dict.fromkeys(labels, ("no", "yes")), {"default": 1}, count=24)
+    text = methods_paragraph(Study(Job(), 24, 24, "1.2", has_sided_labels=sided), found)
+    assert ("predictions of the others" in text, "a sample per lung" in text) == (stacked, sided)

@@ -179,3 +179,9 @@ def test_users_text_stays_text(show, pictures):
     assert page.inner_text("#flags p") == page.get_attribute("#predictions th", "title") == text
     assert text in page.inner_text("#graph")
     assert page.locator("script").count() == 1
+
+
+def test_a_probability_names_its_class_and_is_never_rounded_to_certainty(show, pictures):
+    prediction = Prediction({"Outcome": 0.999, "TB": 0.001}, positives={"Outcome": "failed", "TB": "1"})
+    page = show(scan_page(FACTS, MEASUREMENTS, pictures, prediction=prediction))
+    assert page.locator("#predictions :is(th, .value)").all_inner_texts() == ["Outcome=failed", ">0.99", "TB", "<0.01"]

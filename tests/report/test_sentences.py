@@ -23,7 +23,7 @@ def read(measurements):
 
 def test_clear_lungs():
     lung = (
-        "The lung measures 2,000 mL and is clear. "
+        "The lung measures about 2,000 mL and is clear. "
         "No consolidation, ground-glass opacity, nodules, cavities or calcification."
     )
     assert read(measured()) == {
@@ -43,7 +43,8 @@ def test_disease_is_told_with_its_side_zone_and_size_and_the_cavity_first():
     )
     assert read(measured(CLEAR, left, *lesions)) == {
         "Right lung": read(measured())["Right lung"],
-        "Left lung": "The lung measures 2,000 mL, of which 12% is involved, most severely in the upper zone (37%). "
+        "Left lung": "The lung measures about 2,000 mL, of which 12% is involved, "
+        "most severely in the upper zone (37%). "
         "Consolidation or mass, counting cavity walls, occupies 12%, with one area of 96 mm in the upper zone. "
         "There is one cavity, in the upper zone: its air space (8.0 mL) is 27 mm across, with a wall of 4 mm. "
         "There is one calcified focus of 7 mm (150 mm³) in the upper zone. No ground-glass opacity or nodules.",
@@ -147,3 +148,9 @@ def test_rounding_never_makes_something_nothing_or_nearly_all_everything():
     assert [share(pct) for pct in (0, 0.01, 12.4, 99.7, 100)] == ["0", "<1", "12", ">99", "100"]
     assert [size(ml) for ml in (0, 0.01, 2.34, 9.97, 1234.4)] == ["0", "<0.1", "2.3", "10", "1,234"]
     assert spoken_size(0.01, "mL").split() == ["under", "0.1", "mL"]
+
+
+def test_the_consolidation_that_a_cavity_lies_in_is_named():
+    right, cavity = side(solid=8, cavities=1, cavity_ml=24), lesion("cavity", ml=24, mm=44, wall_mm=17)
+    around = lesion("consolidation", ml=150, mm=95)
+    assert "measures 95 mm" in read(measured(right, CLEAR, around, cavity))["Impression"]

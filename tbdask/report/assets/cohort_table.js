@@ -86,7 +86,8 @@ function readingColumn(name, title, read, style) {
 function probabilityReading(row, place) {
   const value = row.probabilities[place];
   if (value === null) return NO_READING;
-  return { value, text: value.toFixed(2), style: `${value >= 0.5 ? "marked" : ""} ${row.heldOut ? "held-out" : ""}` };
+  const text = value > 0 && value < 0.005 ? "<0.01" : value >= 0.995 && value < 1 ? ">0.99" : value.toFixed(2);
+  return { value, text, style: `${value >= 0.5 ? "marked" : ""} ${row.heldOut ? "held-out" : ""}` };
 }
 
 function columnGroups() {
