@@ -182,7 +182,7 @@ def check(
 @app.command()
 def demo(
     out: Annotated[str, Option(metavar="PATH", help="The output folder.")] = "tbdask-demo",
-    scans: Annotated[int, Option(min=1, max=1000, help="How many chests to simulate.")] = 32,
+    scans: Annotated[int, Option(min=1, max=1000, help="How many chests to simulate.")] = 24,
     workers: Workers = None,
 ) -> None:
     """Simulate a small labelled cohort, and run the whole pipeline on it."""

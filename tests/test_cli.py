@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -16,11 +17,15 @@ def call(*arguments):
 
 
 def test_demo(tmp_path):
-    done = call("demo", "--out", tmp_path / "demo", "--scans", 12, "--workers", 2)
+    done = call("demo", "--out", tmp_path / "demo", "--scans", 8, "--workers", 2)
     assert done.returncode == 0
-    assert done.stderr.splitlines()[-1].endswith(str(tmp_path / "demo" / "index.html"))
-    assert len(list((tmp_path / "demo" / "reports").iterdir())) == 12
-    assert pd.read_csv(tmp_path / "demo" / "predictions.csv").shape == (12, 3)
+    *_, index, report = done.stderr.splitlines()
+    assert index.endswith(str(tmp_path / "demo" / "index.html"))
+    page = Path(report.partition(" open ")[2]).read_text(encoding="utf-8")
+    shown = "Cavities in both lungs", "Left pleural effusion", "Calcification in the left lung", "Severity=HIGH"
+    assert [words for words in shown if words not in page] == []
+    assert len(list((tmp_path / "demo" / "reports").iterdir())) == 8
+    assert pd.read_csv(tmp_path / "demo" / "predictions.csv").shape == (8, 3)
 
 
 def test_run_status_and_export_with_one_bad_scan(client, tmp_path):
