@@ -6,13 +6,16 @@ TOOLS := bubblewrap etcd kubernetes-client=1.34 kubernetes-server=1.34 kustomize
 # Namespaces in which a server can reach only loopback, and cannot outlive the tests.
 SANDBOX := unshare --map-root-user --pid --kill-child --mount-proc bwrap --dev-bind / / --unshare-net --cap-add ALL
 
-.PHONY: demo test test-cluster lint install torch
+.PHONY: demo test test-examples test-cluster lint install torch
 
 demo: install
 	$(BIN)/tbdask demo
 
 test: .venv/dev
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+test-examples: .venv/dev
+	$(BIN)/pytest tests/docs/test_examples.py
 
 test-cluster: .venv/cluster-tests .tools/installed
 	PATH="$(CURDIR)/.tools/bin:$$PATH" $(SANDBOX) $(BIN)/pytest tests/cluster $(ARGS)
