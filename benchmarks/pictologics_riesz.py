@@ -13,7 +13,7 @@ import numpy as np
 
 os.environ |= {"NUMBA_NUM_THREADS": "1", "PICTOLOGICS_DISABLE_WARMUP": "1"}
 
-from pictologics.filters import get_riesz_orders, riesz_simoncelli
+from pictologics.filters.riesz import get_riesz_orders, riesz_simoncelli
 
 hu, total = np.load(sys.argv[1]), 0.0
 for level in (1, 2, 3, 4):

@@ -5,7 +5,7 @@ band's ten responses are the third derivatives of one field, here called its pot
 One inverse FFT gives the potential, and short separable filters give its derivatives.
 
 The finest band is local: a chunk computes it from its own voxels and a halo. The others reach too far for that. Their
-potentials are computed once per scan, over the whole box, on grids just fine enough for their frequencies.
+potentials are computed once per scan, over the whole box, on grids of 2 to 4 mm.
 """
 
 import functools
