@@ -24,7 +24,7 @@ _LIKE_LESION, _NEAR_GAS, _LOWER_LOBE = 0.05, 0.08, 0.07
 
 # What a voxel costs.
 _UNEXPLAINED = 0.005
-_HEART, _MEDIASTINUM, _MIDLINE, _HILUM = 0.05, 0.035, 0.3, 0.1
+_ORGAN, _MEDIASTINUM, _MIDLINE, _HILUM = 0.05, 0.035, 0.3, 0.1
 _FAT_OR_CONTRAST, _OTHER_LUNG = 0.15, 5.0
 
 # Soft thresholds: the value at which a sign starts to count, and that at which it counts in full.
@@ -82,13 +82,13 @@ def _organ(half: Hemithorax) -> Floats:
 
 
 def _volume_gain(half: Hemithorax) -> Floats:
-    mediastinum, heart = landmarks.mediastinum(half), _heart(half)
+    mediastinum, organ = landmarks.mediastinum(half), np.maximum(_heart(half), _under_dome(half))
     fat = half.tissue * ramp(half.tissue_hu, *_FAT_HU)
     # Far from the great vessels, what is dense and dents the lung is calcium.
     contrast = half.tissue * ramp(half.tissue_hu, *_CONTRAST_HU) * ~(half.dents & half.periphery)
-    gain = _signs_of_disease(half, 1 - mediastinum) * (1 - fat) * (1 - heart)
+    gain = _signs_of_disease(half, 1 - mediastinum) * (1 - fat) * (1 - organ)
     gain -= _UNEXPLAINED + _MEDIASTINUM * mediastinum + _MIDLINE * landmarks.midline(half)
-    gain -= _HEART * heart + _HILUM * landmarks.hilum(half) + _OTHER_LUNG * half.other_lung
+    gain -= _ORGAN * organ + _HILUM * landmarks.hilum(half) + _OTHER_LUNG * half.other_lung
     gain -= _FAT_OR_CONTRAST * (fat + contrast)
     return np.asarray(gain, np.float32)
 
@@ -111,6 +111,16 @@ def _heart(half: Hemithorax) -> Floats | float:
     place = landmarks.left_heart(half) * np.maximum.accumulate(half.lung, axis=2)
     surface = dilate(half.lung) & ~half.lung & (place > 0)
     smooth_share = local_mean(ramp(half.roughness_mm, *_HEART_SMOOTH_MM), surface, sigma=4, otherwise=0)
+    return np.asarray(place * ramp(smooth_share, *_MOSTLY))
+
+
+def _under_dome(half: Hemithorax) -> Floats:
+    """Whatever lies under a smooth base, in front of an aerated recess. However high that is, it is the abdomen."""
+    lowest = half.lung.argmax(axis=0)[None]
+    beneath = np.arange(len(half.lung))[:, None, None] < lowest
+    place = beneath & np.maximum.accumulate(half.lung, axis=1)
+    smoothness = ramp(np.take_along_axis(half.roughness_mm, lowest, axis=0), *_HEART_SMOOTH_MM)
+    smooth_share = local_mean(smoothness, place.any(axis=0, keepdims=True), sigma=3, otherwise=0)
     return np.asarray(place * ramp(smooth_share, *_MOSTLY))
 
 
