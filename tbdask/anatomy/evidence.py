@@ -8,6 +8,7 @@ import numpy as np
 from tbdask.anatomy import landmarks
 from tbdask.anatomy.air import AERATED_HU
 from tbdask.anatomy.filters import local_mean, ramp
+from tbdask.anatomy.fluid import WATER_HU
 from tbdask.anatomy.grid import LEFT, RIGHT
 from tbdask.anatomy.morphology import dilate, distance_mm, erode
 from tbdask.anatomy.surface import area
@@ -35,11 +36,12 @@ _SMOOTH_MM, _RAGGED_MM, _HEART_SMOOTH_MM = (0.5, 0.2), (0.3, 0.9), (0.7, 0.35)  
 _MOSTLY = (0.4, 0.7)  # of a surface
 _LUNG_BELOW_MM, _LUNG_AHEAD_MM = (15, 40), (10, 40)
 _NEAR_LESION_MM, _NEAR_GAS_MM = (40, 25), (22, 8)
-_RECESS_LOST_MM = (-15, 0)  # the height of the lung's base at the back, over that at the dome
+_RECESS_LOST_MM = (-25, -10)  # the height of the lung's base at the back, over that at the dome
 _OVER_BASE_MM = (0, 15)
 _OVER_OTHER_BASE_MM = {RIGHT: (15, 25), LEFT: (0, 10)}  # the liver lifts the right dome
 
 _RECESS_MM, _DOME_MM, _BAND_MM = 15, 90, 15  # from the back, and to either side of that
+_THIN_RECESS_PCT = 20  # of the columns at the back: behind a flat dome, no more reach down
 _SPINE_MM, _GULLET_MM = 40, 15  # from the midline; the gullet follows the airways too
 
 
@@ -115,22 +117,20 @@ def _heart(half: Hemithorax) -> Floats | float:
 
 
 def _under_dome(half: Hemithorax) -> Floats:
-    """Whatever lies under a smooth base, in front of an aerated recess. However high that is, it is the abdomen."""
+    """All but fluid under a smooth base, in front of an aerated recess. However high it lies, it is the abdomen."""
     lowest = half.lung.argmax(axis=0)[None]
     beneath = np.arange(len(half.lung))[:, None, None] < lowest
     place = beneath & np.maximum.accumulate(half.lung, axis=1)
     smoothness = ramp(np.take_along_axis(half.roughness_mm, lowest, axis=0), *_HEART_SMOOTH_MM)
     smooth_share = local_mean(smoothness, place.any(axis=0, keepdims=True), sigma=3, otherwise=0)
-    return np.asarray(place * ramp(smooth_share, *_MOSTLY))
+    return np.asarray((place & (half.tissue_hu > WATER_HU[1])) * ramp(smooth_share, *_MOSTLY))
 
 
 def _lower_lobe(half: Hemithorax) -> Floats:
     """Where the lower lobe should be, if its recess is gone. A raised dome keeps the recess behind it."""
     lung = half.lung & (half.lateral_mm > _SPINE_MM)
-    recess_mm, dome_mm = (
-        _base_mm(half, lung & (np.abs(half.from_back_mm - middle_mm) < _BAND_MM))
-        for middle_mm in (_RECESS_MM, _DOME_MM)
-    )
+    recess_mm = _base_mm(half, lung & (np.abs(half.from_back_mm - _RECESS_MM) < _BAND_MM), _THIN_RECESS_PCT)
+    dome_mm = _base_mm(half, lung & (np.abs(half.from_back_mm - _DOME_MM) < _BAND_MM))
     lost = ramp(np.array(recess_mm - dome_mm), *_RECESS_LOST_MM)
     like_other = ramp(_below_mm(half, half.mirrored_lung), *_OVER_OTHER_BASE_MM[half.side])
     if half.side == LEFT:
@@ -151,7 +151,7 @@ def _below_mm(half: Hemithorax, lung: Mask) -> Floats:
     return np.asarray(half.voxel_mm * lung.cumsum(axis=0, dtype=np.int16))
 
 
-def _base_mm(half: Hemithorax, lung: Mask) -> float:
-    """The usual height at which the lung's columns end below. One with no columns ends at the top."""
+def _base_mm(half: Hemithorax, lung: Mask, percent: float = 50) -> float:
+    """The height that so many of the lung's columns reach down to. One with no columns ends at the top."""
     lowest = lung.argmax(axis=0)[lung.any(axis=0)]
-    return float(np.median(half.height_mm[lowest]) if len(lowest) else half.height_mm.max())
+    return float(np.percentile(half.height_mm[lowest], percent) if len(lowest) else half.height_mm.max())
