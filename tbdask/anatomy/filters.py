@@ -13,6 +13,7 @@ from tbdask.arrays import Floats, Mask
 from tbdask.compiled import inlined, kernel
 
 RUN = 4 * WIDTH
+NEXT = np.intp(1)  # the stride along x. Numba would compile a kernel once more for a literal 1
 
 Starts = tuple[int, int, int, int]
 
@@ -74,7 +75,7 @@ def _correlate(volume: Floats, along_z: Floats, along_y: Floats, along_x: Floats
     for k in range(len(out)):
         weighted_sum(voxels[((k + skip_z) * height + skip_y) * width :], height * width, along_z, after_z)
         weighted_sum(after_z, width, along_y, after_y)
-        weighted_sum(after_y[skip_x:], 1, along_x, after_x)
+        weighted_sum(after_y[skip_x:], NEXT, along_x, after_x)
         for j in range(out.shape[1]):
             copy(after_x, j * width, out, (k * out.shape[1] + j) * out.shape[2], out.shape[2])
 
@@ -92,7 +93,7 @@ def copy(source: Floats, start: int, out: Floats, to: int, length: int) -> None:
 
 
 @kernel
-def weighted_sum(source: Floats, stride: int, taps: Floats, out: Floats) -> None:
+def weighted_sum(source: Floats, stride: int | np.intp, taps: Floats, out: Floats) -> None:
     """out[i] = Σ taps[t] · source[i + t · stride]"""
     if len(out) < RUN:
         for i in range(len(out)):
@@ -106,11 +107,11 @@ def weighted_sum(source: Floats, stride: int, taps: Floats, out: Floats) -> None
 
 
 @inlined
-def weighted_run(source: Floats, starts: Starts, stride: int, taps: Floats, out: Floats, to: int) -> None:
+def weighted_run(source: Floats, starts: Starts, stride: int | np.intp, taps: Floats, out: Floats, to: int) -> None:
     """`RUN` values of a `weighted_sum`, from four vectors that may lie anywhere. Four sums keep a processor busy."""
     a = b = c = d = repeat(0)
     for t in range(len(taps)):
-        tap, step = repeat(taps[t]), t * stride
+        tap, step = repeat(taps[t]), int(t * stride)
         a = multiply_add(tap, load(source, starts[0] + step), a)
         b = multiply_add(tap, load(source, starts[1] + step), b)
         c = multiply_add(tap, load(source, starts[2] + step), c)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tbdask.anatomy.box import Box
-from tbdask.anatomy.filters import RUN, weighted_run, weighted_sum
+from tbdask.anatomy.filters import NEXT, RUN, weighted_run, weighted_sum
 from tbdask.anatomy.simd import WIDTH, aligned, load, multiply_add, repeat, store
 from tbdask.arrays import Floats, Indices
 from tbdask.compiled import inlined, kernel
@@ -92,7 +92,7 @@ def add_moments(features: Floats, batch: int, pieces: Pieces, by_lane: Floats) -
 
 @kernel
 def fill_plane(
-    source: Floats, row: int, stride: int, taps: Floats, strips: Strips, k: int, channel: int, out: Floats
+    source: Floats, row: int, stride: int | np.intp, taps: Floats, strips: Strips, k: int, channel: int, out: Floats
 ) -> None:
     """A channel of plane k's batches. The voxel (y, x) is Σ taps[t] · source[y · row + x + t · stride]."""
     y, x = strips.y, strips.x
@@ -119,7 +119,7 @@ def _blur(channels: Floats, taps: Floats, strips: Strips, out: Floats) -> None:
                 rows = after_z[start : stop + spread * width]
                 weighted_sum(voxels[k * height * width + start :], height * width, taps, rows)
                 weighted_sum(rows, width, taps, after_y[start:stop])
-                fill_plane(after_y[skip:], width, 1, taps, strips, k, channel, out)
+                fill_plane(after_y[skip:], width, NEXT, taps, strips, k, channel, out)
 
 
 @kernel

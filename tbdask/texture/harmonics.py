@@ -85,15 +85,16 @@ def norms(at_1: Floats, at_2: Floats, at_4: Floats, at_8: Floats, out: Floats, p
     """From batches of the fields at four blurs: per degree, the moments of four norms and of three of differences."""
     for b in range(len(at_1)):
         # Spelt out, so that each degree's loop over its harmonics has a constant length and unrolls.
-        _degree_norms(0, at_1[b], at_2[b], at_4[b], at_8[b], out)
-        _degree_norms(1, at_1[b], at_2[b], at_4[b], at_8[b], out)
-        _degree_norms(2, at_1[b], at_2[b], at_4[b], at_8[b], out)
-        _degree_norms(3, at_1[b], at_2[b], at_4[b], at_8[b], out)
+        # For bare literals, Numba would compile the helper four times.
+        _degree_norms(np.intp(0), at_1[b], at_2[b], at_4[b], at_8[b], out)
+        _degree_norms(np.intp(1), at_1[b], at_2[b], at_4[b], at_8[b], out)
+        _degree_norms(np.intp(2), at_1[b], at_2[b], at_4[b], at_8[b], out)
+        _degree_norms(np.intp(3), at_1[b], at_2[b], at_4[b], at_8[b], out)
         add_moments(out, b, pieces, by_lane)
 
 
 @inlined
-def _degree_norms(degree: int, at_1: Floats, at_2: Floats, at_4: Floats, at_8: Floats, out: Floats) -> None:
+def _degree_norms(degree: np.intp, at_1: Floats, at_2: Floats, at_4: Floats, at_8: Floats, out: Floats) -> None:
     for i in range(LANES):
         ball_1 = ball_2 = ball_4 = ball_8 = shell_2 = shell_4 = shell_8 = F(0)
         for harmonic in range(degree * degree, (degree + 1) * (degree + 1)):
