@@ -11,7 +11,8 @@ _SOLID_HU = -200
 _VESSEL_RADIUS_MM = (30, 50, 80), (9.0, 6.5, 4.5)  # the widest to expect, by distance from the hilum
 _VESSEL_HU = -260
 _HAZE_HU = 80  # over normal lung at the same height above the table
-_CORE_MAJORITY, _HALO_MAJORITY = 0.25, 0.15
+_CORE_MAJORITY = (60, 95), (0.9, 0.25)  # by distance from the hilum, where crowded vessels blur into a haze
+_HALO_MAJORITY = 0.15
 _NORMAL_HU = (-865, -720)
 _HAZY_HU = (-750, -715)
 _ASYMMETRY_HU = 50  # how much denser than the other a normal lung can be
@@ -40,10 +41,16 @@ def find_ground_glass(lung: Lung, free: Mask, consolidation: Mask, clearest_hu: 
     even_haze_hu = max(0, lung.normal_hu - clearest_hu - _ASYMMETRY_HU) * np.interp(lung.normal_hu, _HAZY_HU, (0, 1))
     expected_hu = (_expected_hu(lung, dilate(darkest_hu)) - even_haze_hu).clip(*_NORMAL_HU)
     haze = _majority(darkest_hu > expected_hu + _HAZE_HU, _parenchyma(lung, free))
-    cores = erode(haze) > _CORE_MAJORITY
+    cores = _cores(lung, erode(haze))
     halos = spread(consolidation, lung.mask, voxels(8)) & (haze > _HALO_MAJORITY)
     hazy = free & (haze > 0.01)
     return spread(cores & ~_dependent(lung), hazy, voxels(20)) | spread(halos, hazy, voxels(6))
+
+
+def _cores(lung: Lung, majority: Floats) -> Mask:
+    cores = majority > 0
+    cores[cores] = majority[cores] > np.interp(lung.from_hilum_mm(places_of(cores)), *_CORE_MAJORITY)
+    return cores
 
 
 def _parenchyma(lung: Lung, free: Mask) -> Mask:
