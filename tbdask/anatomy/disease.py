@@ -16,6 +16,7 @@ from tbdask.anatomy.grid import Volume
 from tbdask.anatomy.morphology import dilate, distance_mm, erode, spread, touched
 from tbdask.anatomy.resample import Resampler
 from tbdask.anatomy.surface import best_region
+from tbdask.anatomy.thin_fluid import add_thin_fluid
 from tbdask.anatomy.thorax import Hemithorax, hemithoraces
 from tbdask.arrays import Mask
 
@@ -33,6 +34,7 @@ def with_disease(ct: Volume[np.int16], lungs: NDArray[np.uint8], *, copy: bool =
     for half, lesions in found:
         _add(Volume(completed, ct.grid), half, lesions)
         add_beads(completed, ct, half)
+        add_thin_fluid(completed, ct, half)
     return completed
 
 

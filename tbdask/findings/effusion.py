@@ -19,7 +19,7 @@ _MIN_CORE_ML = 2
 _BASE_MM = 35
 _RIPPLE_MM = 1.0
 _MIN_LEVEL_SHARE, _MIN_LEVEL_MM2 = 0.35, 1200
-_MIN_DEPTH_MM = 9  # the chest wall can pass for a thinner layer
+_MIN_DEPTH_MM = (2000, 3000), (12, 6)  # by area in mm²: a patch of chest wall can pass for a thin layer, but is small
 _SLACK_MM, _WALLED_SLACK_MM = 4, 15
 
 
@@ -71,7 +71,8 @@ def _fluid(hu: Floats, mask: Mask, piece: Mask, core: Mask, scale: float, denses
     sure = piece & core & level[:, None]
     if np.count_nonzero(level) < least or not sure.any() or np.median(hu[sure]) > densest_hu:
         return np.zeros_like(piece)
-    if VOXEL_MM * np.percentile(piece.sum(axis=1)[level], 75) < _MIN_DEPTH_MM * scale:
+    least_mm = scale * np.interp(np.count_nonzero(level) * (VOXEL_MM / scale) ** 2, *_MIN_DEPTH_MM)
+    if VOXEL_MM * np.percentile(piece.sum(axis=1)[level], 75) < least_mm:
         return np.zeros_like(piece)
     over_sheet_mm = VOXEL_MM * (rows - _sheet(top, level)[:, None])
     # Where the layer ends on the diaphragm or the chest wall it has no surface, and only its density tells.
