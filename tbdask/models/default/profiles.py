@@ -11,6 +11,7 @@ from tbdask.anatomy.grid import SIDE_NAMES
 from tbdask.arrays import Floats, Indices
 from tbdask.errors import UsageError
 from tbdask.findings.results import ZONES
+from tbdask.models.samples import evenly_spaced
 
 FINDINGS, CLINICAL, ACQUISITION = RECORDS = "measurements", "clinical", "acquisition"
 TEXTURES = {
@@ -102,8 +103,7 @@ def _deep(rows: pd.DataFrame) -> Iterator[tuple[str, Floats]]:
     """Each channel's mean and largest activation over evenly spaced slices. A channel's cells lie side by side."""
     activations, numbers = rows["deep"].to_numpy(), rows["slice"].to_numpy()
     for scan, own in rows.groupby("scan", observed=True).indices.items():
-        count = min(len(own), _DEEP_SLICES)
-        used = own[np.argsort(numbers[own])][(2 * np.arange(count) + 1) * len(own) // (2 * count)]
+        used = own[np.argsort(numbers[own])][evenly_spaced(len(own), _DEEP_SLICES)]
         values = np.stack(activations[used], dtype=np.float32)
         starts = np.unique(np.arange(_DEEP_CHANNELS) * values.shape[1] // _DEEP_CHANNELS)
         channels = np.add.reduceat(values, starts, axis=1)
