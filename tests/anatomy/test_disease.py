@@ -54,6 +54,25 @@ def test_a_lower_lobe_behind_a_smooth_fissure_is_recovered(host, side):
     assert np.mean(lungs[lobe] == side) > 0.7
 
 
+@pytest.mark.parametrize("side", [RIGHT, LEFT])
+def test_a_raised_dome_with_lung_behind_it_stays_outside(host, side):
+    lung = host.lungs == side
+    places = np.argwhere(lung)
+    low, high = places.min(axis=0), places.max(axis=0)
+    centre, radii = low + (high - low) * (0.05, 0.5, 0.5), (high - low) * (0.45, 0.44, 0.42)
+    dome = np.linalg.norm((np.indices(lung.shape).T - centre) / radii, axis=-1).T < 1
+    lungs = segment_lungs(Volume(np.where(dome, np.int16(55), host.ct.voxels), host.ct.grid))
+    assert np.count_nonzero(dome & lung) * host.ct.grid.voxel_ml > 300
+    assert np.count_nonzero(lungs[ndimage.binary_erosion(dome, iterations=2)]) * host.ct.grid.voxel_ml < 10
+
+
+@pytest.mark.parametrize(("hu", "is_fluid"), [(10, True), (-90, False)], ids=["fluid", "fat"])
+def test_a_thin_layer_on_the_ribs_counts_if_it_is_fluid(hu, is_fluid):
+    chest = simulate_chest(4, spacing_mm=(3, 1, 2))
+    ill = implanted(chest, Lesion("effusion", LEFT, volume_ml=40, hu=hu))
+    assert (np.mean(segment_lungs(ill.ct)[ill.labels > 0] == LEFT) > 0.6) == is_fluid
+
+
 @pytest.mark.parametrize("fat_hu", [-100, 30], ids=["with fat", "wasted"])
 def test_a_clear_chest_gains_no_heart_liver_stomach_or_wall(host, fat_hu):
     fat = np.abs(ndimage.uniform_filter(host.ct.voxels, 3) + 100) < 30

@@ -111,6 +111,12 @@ def test_a_level_layer_is_an_effusion(collapse_mm):
     assert (lung.whole.consolidation_pct > 3) == (collapse_mm > 0)
 
 
+def test_a_thin_and_broad_layer_is_an_effusion():
+    fluid = (LUNGS > 0) & (1.5 * (LUNGS > 0).cumsum(axis=1) <= 6) & (FROM_BACK_MM < 20)
+    lung = measure((fluid, 10)).sides[RIGHT]
+    assert lung.effusion_ml == pytest.approx(fluid.sum() * CHEST.ct.grid.voxel_ml, rel=0.3)
+
+
 def test_ragged_consolidation_as_light_as_fluid_is_no_effusion():
     ripples_mm = 120 * ndimage.gaussian_filter(np.random.default_rng(0).normal(size=LUNGS.shape), 2)
     lung = measure(((LUNGS > 0) & (ripples_mm + 24 > FROM_BACK_MM), 12)).sides[RIGHT]
