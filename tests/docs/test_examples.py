@@ -13,7 +13,6 @@ import tomllib
 from pathlib import Path
 from unittest.mock import MagicMock, patch
 
-import numpy as np
 import pandas as pd
 import pytest
 from typer.main import get_command
@@ -72,20 +71,12 @@ def follow(page, folder, client):
 
 def run_python(code, page):
     if "dask_jobqueue" not in code:
-        exec(compile(code, name_of(page), "exec"), given_names() if "DefaultModel" in code else {})
+        exec(compile(code, name_of(page), "exec"), {})
         return
     with patch.dict(sys.modules, dask_jobqueue=MagicMock()), patch("tbdask.run") as run:
         exec(code, {})
     bound = inspect.signature(tbdask.run).bind(*run.call_args.args, **run.call_args.kwargs)
     Job.load(**bound.arguments.get("settings", {}))
-
-
-def given_names():
-    """What the default model's example takes as given."""
-    results = tbdask.open("results")
-    scans = list(results.scans.scan)
-    tables = {"measurements": results.measurements, "nodes": results.nodes.compute()}
-    return tables | {"scans": scans, "y": np.tile([[0], [1]], (4, 3)), "patients": np.arange(len(scans))}
 
 
 def run_line(line):
