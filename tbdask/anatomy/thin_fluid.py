@@ -33,7 +33,7 @@ def add_thin_fluid(lungs: NDArray[np.uint8], ct: Volume[np.int16], half: Hemitho
     gutter = held & (y_mm * (back - back.min(axis=1, keepdims=True, where=held, initial=box.stop[1])) < _GUTTER_MM)
     z, x = np.indices(held.shape)[..., None] + np.reshape(box.start[::2], (2, 1, 1, 1))
     steps = np.arange(np.ceil(_REACH_MM / y_mm), dtype=np.intp)
-    lines, behind_mm = (z, (back[..., None] - 1 - steps).clip(0), x), y_mm * steps
+    lines, behind_mm = (z, (back[..., None] - 1 - steps).clip(0), x), y_mm * steps.astype(np.float64)
     hu = ndimage.gaussian_filter1d(ct.voxels[lines], _NOISE_BLUR_MM / x_mm, axis=1, output=np.float32)
     depth_mm = gutter * (_gap_mm(hu > _RIB_HU, gutter, behind_mm, ct.grid.spacing_mm) - _NORMAL_GAP_MM)
 
