@@ -7,6 +7,7 @@ overlooks a change to what a kernel uses from another file, and lets two process
 import functools
 import hashlib
 import os
+import pickle
 import re
 import stat
 import sys
@@ -75,6 +76,9 @@ def _compile_in_turn(kernel: Any, load_or_compile: Callable[[object], object], s
         with suppress(OSError, locket.LockError):  # Some network file systems have no locks.
             stack.enter_context(locket.lock_file(lock, timeout=_LONGEST_WAIT_S, retry_period=0.01))
         try:
+            with suppress(EOFError, pickle.UnpicklingError):
+                return load_or_compile(signature)
+            kernel._cache.flush()  # A power cut can leave a file cut short, which would fail every later run.
             return load_or_compile(signature)
         except OSError:  # A full disk is no reason to stop computing.
             kernel._cache.disable()

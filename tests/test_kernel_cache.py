@@ -56,6 +56,14 @@ def test_two_processes_compile_once_and_again_when_an_imported_constant_changes(
     assert value_and_compiled(start(site)) == (31, 2)
 
 
+def test_files_that_were_cut_short_are_replaced(site):
+    value_and_compiled(start(site))
+    next(site.rglob("*scaled*.nbi")).write_bytes(b"")
+    code = next(site.rglob("*shifted*.nbc"))
+    code.write_bytes(code.read_bytes()[:100])
+    assert [value_and_compiled(start(site)) for _ in range(2)] == [(21, 2), (21, 0)]
+
+
 def test_a_full_disk_stops_no_kernel(site):
     assert value_and_compiled(start(site, FULL_DISK)) == (21, 2)
     assert not list(site.rglob("*.nbc"))
