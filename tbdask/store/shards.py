@@ -6,6 +6,8 @@ A shard is its compressed chunks, and then an index: each chunk's offset and len
 import io
 import itertools
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,12 +18,14 @@ from numpy.typing import NDArray
 
 from tbdask.anatomy.box import Box, as_shape
 from tbdask.anatomy.grid import Shape
+from tbdask.errors import ScanError
 
 CHUNK = (32, 128, 128)
 CODEC = Blosc("lz4", shuffle=Blosc.SHUFFLE)
 
 _SHARD_BYTES = 64 << 20  # a shard is one file: few enough for inode quotas, small enough to build in memory
 _INDEX = np.dtype("<u8")
+_ABSENT = np.iinfo(_INDEX).max  # Zarr itself leaves out a chunk of zeros
 _CHECKSUM_BYTES = 4
 
 
@@ -38,7 +42,7 @@ def shard_name(number: int) -> str:
 
 def encode_shard(voxels: NDArray[Any], shape: Shape) -> bytes:
     """`voxels` may stop short of the shard's shape."""
-    index = np.full((*np.floor_divide(shape, CHUNK), 2), np.iinfo(_INDEX).max, _INDEX)  # which marks a chunk as absent
+    index = np.full((*np.floor_divide(shape, CHUNK), 2), _ABSENT, _INDEX)
     whole, parts, offset = Box.whole(voxels.shape), [], 0
     for place, box in _chunks(whole):
         chunk = np.zeros(CHUNK, voxels.dtype.newbyteorder("<"))
@@ -62,20 +66,33 @@ class ShardReader:
         wanted = Box.of(index, self.shape)
         block, chunk = np.empty(wanted.shape, self.dtype), np.empty(CHUNK, self.dtype.newbyteorder("<"))
         for number, chunks in itertools.groupby(_chunks(wanted), lambda each: each[1].start[0] // self.shard[0]):
-            with (self.folder / shard_name(number)).open("rb") as file:
+            with _decoding(self.folder / shard_name(number)) as file:
                 extents = self._index(file)
                 for (z, y, x), box in chunks:
                     offset, length = extents[z % len(extents), y, x].tolist()
-                    file.seek(offset)
-                    CODEC.decode(file.read(length), chunk)
+                    if offset == _ABSENT:
+                        chunk.fill(0)
+                    else:
+                        file.seek(offset)
+                        CODEC.decode(file.read(length), chunk)
                     part = box.overlap(wanted)
                     block[part.within(wanted)] = chunk[part.within(box)]
         return block
 
     def _index(self, file: io.BufferedReader) -> NDArray[np.uint64]:
         shape = (*np.floor_divide(self.shard, CHUNK).tolist(), 2)
-        file.seek(-math.prod(shape) * _INDEX.itemsize - _CHECKSUM_BYTES, io.SEEK_END)
+        file.seek(max(0, file.seek(0, io.SEEK_END) - math.prod(shape) * _INDEX.itemsize - _CHECKSUM_BYTES))
         return np.frombuffer(CRC32C().decode(file.read()), _INDEX).reshape(shape)
+
+
+@contextmanager
+def _decoding(shard: Path) -> Iterator[io.BufferedReader]:
+    """A run makes a missing shard again, but takes one of the right size for whole."""
+    with shard.open("rb") as file:
+        try:
+            yield file
+        except (RuntimeError, ValueError) as error:
+            raise ScanError(f"{shard} is damaged. Delete it, and run again.") from error
 
 
 def _chunks(box: Box) -> list[tuple[Shape, Box]]:

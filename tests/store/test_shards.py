@@ -5,6 +5,7 @@ import pytest
 import zarr
 
 from tbdask.anatomy.grid import Grid, Volume
+from tbdask.errors import ScanError
 from tbdask.locations import put
 from tbdask.store import shards
 from tbdask.store.volumes import _BucketReader, label_files, open_array, open_voxels
@@ -31,13 +32,19 @@ def test_zarr_reads_what_was_written(stored):
 
 def test_blocks_are_read_from_what_zarr_wrote(stored):
     image, voxels = stored
+    voxels[-32:, :128] = 0  # chunks that Zarr leaves out
     zarr.open_array(image / "0")[:] = voxels[::-1]
     for reader, block in product([open_voxels(image), _BucketReader(open_array(image))], BLOCKS):
         np.testing.assert_array_equal(reader[block], voxels[::-1][block], strict=True)
 
 
-def test_a_truncated_shard_is_not_read(stored):
+@pytest.mark.parametrize(
+    "damage",
+    [lambda whole: whole[:-8], lambda whole: whole[:10], lambda _: b"", lambda whole: bytes(4096) + whole[4096:]],
+    ids=["cut short", "no index", "empty", "zeroed"],
+)
+def test_a_damaged_shard_is_named_and_not_read(stored, damage):
     shard = stored[0] / "0/c.1.0.0"
-    shard.write_bytes(shard.read_bytes()[:-8])
-    with pytest.raises(RuntimeError, match="checksum"):
+    shard.write_bytes(damage(shard.read_bytes()))
+    with pytest.raises(ScanError, match=r"c\.1\.0\.0 is damaged"):
         open_voxels(stored[0])[:, :, :]
