@@ -17,7 +17,8 @@ def failure_of(stage: str, error: BaseException, redacted: Callable[[str], str] 
             stage=stage,
             message="Its worker died, most likely for lack of memory. Give each worker more, and run again.",
         )
-    message = f"Unexpected {type(error).__name__}: {error}. Please report it, with this scan's file in state/failure."
+    described = f"{type(error).__name__}: {error}".rstrip(".: \n")
+    message = f"Unexpected {described}. Please report it, with this scan's file in state/failure."
     return Failure(
         stage=stage, message=redacted(message), traceback="".join(map(redacted, traceback.format_exception(error)))
     )
