@@ -175,6 +175,11 @@ def test_the_suggested_options_work_when_pasted(read):
     assert (list(labels.targets), tuple(labels.clinical)) == (["Cavity, any"], ("md_HIV", "Sex", "CRP"))
 
 
+def test_a_column_of_notes_is_not_suggested(read):
+    with pytest.raises(UsageError, match=r"For example: --targets Cavity$"):
+        read("scan,Cavity,Notes\na,yes,moved\nb,no,\nc,no,seen again\n")
+
+
 def test_an_empty_cell_leaves_a_scan_out_of_that_label_alone(read):
     labels = read("scan,Cavity,Type\na,yes,1\nb,NA,2\nc,no,3\n007,yes,3\n", targets=["Cavity", "Type"])
     assert labels.counts() == ["Cavity: 1 'no', 2 'yes', 1 empty", "Type: 1 '1', 1 '2', 2 '3'"]

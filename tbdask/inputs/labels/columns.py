@@ -20,6 +20,7 @@ _IMAGECLEF_CLINICAL = re.compile(r"md[_ .-]", re.IGNORECASE)
 _LIKELY_CLINICAL = re.compile(
     r"age(group|years)?|sex|gender|bmi|weight|height|hiv(status)?|diabetes|smok\w+|alcohol\w*"
 )
+_FREE_TEXT = re.compile(r"(note|comment|remark)s?")  # a few filled cells would pass for classes
 _SEVERITY_SCORE = "mdseverity"  # SVR_Severity is this score, thresholded
 
 
@@ -93,7 +94,9 @@ def _evident_targets(table: pd.DataFrame, others: Sequence[str], clinical: Seque
 def _likely_roles(table: pd.DataFrame, candidates: Sequence[str]) -> Roles:
     """Classes are targets; measurements and facts about the person are clinical; free text is neither."""
     columns = {name: to_classes(table[find_column(table, name, "--targets")]) for name in candidates}
-    varied = {name: column for name, column in columns.items() if column.nunique() > 1}
+    varied = {
+        name: column for name, column in columns.items() if column.nunique() > 1 and not is_heading(_FREE_TEXT, name)
+    }
     if not (usable := [name for name, column in varied.items() if holds_classes(column)]):
         raise UsageError(
             f"there is no usable target: none of {some(candidates)} holds a few classes. Add a column that does."
