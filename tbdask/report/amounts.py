@@ -51,6 +51,10 @@ def counted(count: int, one: str, many: str) -> str:
     return f"{spoken_count(count)} {one if count == 1 else many}"
 
 
+def superlative(count: int) -> str:
+    return "larger" if count == 2 else "largest"
+
+
 def listed(items: Sequence[str], conjunction: str = "and") -> str:
     return f"{', '.join(items[:-1])} {conjunction} {items[-1]}" if len(items) > 1 else "".join(items)
 

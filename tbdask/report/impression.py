@@ -15,6 +15,7 @@ from tbdask.report.amounts import (
     spoken_length,
     spoken_share,
     spoken_size,
+    superlative,
 )
 from tbdask.report.selection import is_notable
 from tbdask.report.sentences import NOUNS, lesions_of, named_lungs, shares_pct, worst_zone
@@ -62,7 +63,7 @@ def _cavities(measurements: Measurements) -> Iterator[str]:
     if total == 1:
         yield f"One cavity of {length} {place}."
     else:
-        yield sentence(f"{summary}; the {'larger' if total == 2 else 'largest'} measures {length}, {place}")
+        yield sentence(f"{summary}; the {superlative(total)} measures {length}, {place}")
 
 
 def _involvement(measurements: Measurements) -> tuple[list[str], list[str]]:

@@ -16,6 +16,7 @@ from tbdask.report.amounts import (
     spoken_length,
     spoken_share,
     spoken_size,
+    superlative,
 )
 from tbdask.report.selection import is_cavity_wall, is_notable
 
@@ -143,7 +144,7 @@ def _nodules(pct: float, groups: Sequence[Lesion]) -> str:
     if len(groups) == 1:
         return f"{opening}, in one cluster that spans {length} {place}."
     if largest.count == 1:
-        return f"{opening}; the {_superlative(total)} measures {length}, {place}."
+        return f"{opening}; the {superlative(total)} measures {length}, {place}."
     return f"{opening}; the main cluster, of {spoken_count(largest.count)}, spans {length} {place}."
 
 
@@ -157,7 +158,7 @@ def _cavities(burden: Burden, cavities: Sequence[Lesion]) -> str:
     span = f"is {spoken_length(largest.diameter_mm)} across{wall}"
     if count == 1:
         return f"{opening}, in the {largest.zone} zone: its air space ({air}) {span}."
-    return f"{opening}, with {air} of air in all; the {_superlative(count)}, in the {largest.zone} zone, {span}."
+    return f"{opening}, with {air} of air in all; the {superlative(count)}, in the {largest.zone} zone, {span}."
 
 
 def _calcification(burden: Burden, foci: Sequence[Lesion]) -> str:
@@ -198,8 +199,4 @@ def _fluid(fluid_ml: dict[str, float]) -> Iterator[str]:
 
 
 def _largest_of(count: int) -> str:
-    return f"the {_superlative(count)} of {spoken_count(count)}"
-
-
-def _superlative(count: int) -> str:
-    return "larger" if count == 2 else "largest"
+    return f"the {superlative(count)} of {spoken_count(count)}"
