@@ -2,10 +2,10 @@
 
     python benchmarks/startup.py [SCANS]
 
-The package is copied without its kernels, and runs the default job twice on a phantom, with two workers. That is done
-for a writable copy, a read-only one, and a read-only one whose user has no home. Compiling is the CPU time that the
-first run takes beyond the second. No kernel may be compiled twice, nor may SCANS need one that the phantom did not.
-Needs Linux with user namespaces. Exits 1 if a target is missed. Run nothing beside it.
+The package is copied without its kernels, and runs the default job twice on an ill phantom, with two workers. That is
+done for a writable copy, a read-only one, and a read-only one whose user has no home. Compiling is the CPU time
+that the first run takes beyond the second. No kernel may be compiled twice, nor may SCANS need one that the phantom
+did not. Needs Linux with user namespaces. Exits 1 if a target is missed. Run nothing beside it.
 """
 
 import argparse
@@ -24,8 +24,9 @@ from statistics import median
 from typing import NamedTuple
 
 import tbdask
+from tbdask.anatomy.grid import RIGHT
 from tbdask.inputs.nifti import write_nifti
-from tbdask.phantom import cohort_case
+from tbdask.phantom import Lesion, simulate_chest
 
 MOST_HELP_S, MOST_COMPILE_S = 0.3, 40
 # Permissions would not bind root.
@@ -97,7 +98,7 @@ def measure_kernels(name: str, install: Install, phantom: Path) -> Iterator[str]
 
 
 def measure(work: Path, scans: Path | None) -> Iterator[str]:
-    chest, _ = cohort_case(0)
+    chest = simulate_chest(0, scale=0.5, lesions=[Lesion("effusion", RIGHT), Lesion("cavity", RIGHT)])
     write_nifti(phantom := work / "phantom.nii.gz", chest.ct.voxels.T, chest.ct.grid.affine)
     usual = Install(work / "usual", writable=True, has_home=True)
     help_s = median(usual.call("--help").wall_s for _ in range(11))
