@@ -20,7 +20,11 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def exact_kernel(function: Callable[P, R]) -> Callable[P, R]:
-    """A kernel that rounds every operation as written, as NumPy does."""
+    """A kernel that rounds every operation as written, as NumPy does.
+
+    Use it for arithmetic that several kernels call. Each caller holds a copy that is optimised anew, and which copy
+    runs depends on what the process compiled or loaded first. Reordered copies would differ in their last bits.
+    """
     return _cached(function, fast_math=False)
 
 

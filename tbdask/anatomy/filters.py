@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tbdask.anatomy.simd import WIDTH, load, multiply_add, repeat, store
 from tbdask.arrays import Floats, Mask
-from tbdask.compiled import inlined, kernel
+from tbdask.compiled import exact_kernel, inlined, kernel
 
 RUN = 4 * WIDTH
 NEXT = np.intp(1)  # the stride along x. Numba would compile a kernel once more for a literal 1
@@ -92,7 +92,7 @@ def copy(source: Floats, start: int, out: Floats, to: int, length: int) -> None:
         store(out, to + at, load(source, start + at))
 
 
-@kernel
+@exact_kernel
 def weighted_sum(source: Floats, stride: int | np.intp, taps: Floats, out: Floats) -> None:
     """out[i] = Σ taps[t] · source[i + t · stride]"""
     if len(out) < RUN:

@@ -5,7 +5,7 @@ import numpy as np
 from tbdask.anatomy.filters import copy
 from tbdask.anatomy.simd import aligned
 from tbdask.arrays import Floats
-from tbdask.compiled import inlined, kernel
+from tbdask.compiled import exact_kernel, inlined, kernel
 from tbdask.texture.batches import LANES, Pieces, add_moments
 from tbdask.texture.reduced import banded_product
 
@@ -54,12 +54,13 @@ def _reduced_fields(gradient: Floats, energy: Floats, along_z: Floats, rows: Flo
         banded_product(along_z, rows.ravel(), out[j : j + 1])
 
 
-@kernel
+@exact_kernel
 def _harmonics(gx: Floats, gy: Floats, gz: Floats, energy: Floats, batch: Floats) -> None:
     for i in range(len(energy)):
         x, y, z = gx[i], gy[i], gz[i]
         length = max(np.sqrt(x * x + y * y + z * z), F(1e-6))
-        x, y, z = x / length, y / length, z / length
+        unit = F(1) / length
+        x, y, z = x * unit, y * unit, z * unit
         strength = length / np.sqrt(energy[i] + F(NOISE_FLOOR_HU_PER_MM**2))
         xx, yy, zz = x * x, y * y, z * z
         batch[0 * LANES + i] = strength
