@@ -119,6 +119,6 @@ class Stacker:
 def _reconciled(line: Line, inputs: Reals, classes: Indices, row_weights: Reals) -> Line:
     """One softmax on all classes' scores. It finds a middle grade, which no line tells from both of the others."""
     centres = np.average(inputs @ line.weights, axis=0, weights=row_weights)
-    mixer = LogisticRegression(solver="newton-cholesky", tol=1e-6)
+    mixer = LogisticRegression(solver="newton-cg", tol=1e-6)
     mixer.fit(inputs @ line.weights - centres, classes, row_weights)
     return Line(line.weights @ mixer.coef_.T, mixer.intercept_ - centres @ mixer.coef_.T)
