@@ -40,7 +40,7 @@ def task(tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("imageclef"), np.random.default_rng(0)
     names = [f"CTR_TRN_{n + 1:03}.nii.gz" for n in range(TRAINING)]
     for n, name in enumerate([*names, *(f"{test}.nii.gz" for test in TESTS)]):
-        lesions = [Lesion("consolidation", side) for side in (1, 2)] * (n % 2)
+        lesions = [Lesion("effusion", side, volume_ml=50) for side in (1, 2)] * (n % 2)
         chest = simulate_chest(n, scale=0.35, spacing_mm=(5, 1.5, 1.5), lesions=lesions)
         save(folder / "scans" / ("TrainingSet" if n < TRAINING else "TestSet") / name, chest.ct.voxels, chest.ct.grid)
         save(folder / "masks1" / name, chest.lungs, chest.ct.grid)
