@@ -8,9 +8,9 @@ from tbdask.pipeline.inspection import Inspection
 from tbdask.pipeline.machine import default_workers
 
 _START_S = 7.0
-_SECONDS_PER_VOXEL = 45e-9  # reading, storing and reading again
-_SECONDS_PER_CHEST = {"graph": 9.0, "findings": 5.0, "centrality": 0.5, "node2vec": 8.0}  # on grids of their own
-_SECONDS_PER_SLICE = {"slices": 0.005, "deep": 0.5}
+_SECONDS_PER_VOXEL = 25e-9  # reading, storing and reading again
+_SECONDS_PER_CHEST = {"graph": 4.0, "findings": 2.5, "centrality": 0.5, "node2vec": 8.0}  # on grids of their own
+_SECONDS_PER_SLICE = {"slices": 0.003, "deep": 0.5}
 _DEEP_CHANNELS, _TORCH_BYTES = 512, 1e9  # These and its seconds are those of VGG19.
 _CHEST_LITRES = 35.0  # an adult's field of view. A larger one holds no more lung.
 _DISK_BYTES_PER_VOXEL, _DISK_BYTES_PER_SCAN = 1.1, 4e6
