@@ -89,7 +89,7 @@ class Kubernetes:
 
         # Before the garbage collector starts, which looks for new types only twice a minute.
         self.kubectl("create", "--filename", _operator_chart() / "crds")
-        self.kubectl("wait", "--for=condition=Established", "--timeout=5m", "--all", "customresourcedefinitions")
+        server.until(self._types_established, "the operator's resource types")
         flags = {"kubeconfig": self._config, "controllers": _CONTROLLERS, "leader-elect": "false", "secure-port": 0}
         controllers = start("kube-controller-manager", flags)
         controllers.until(lambda: self.get("/api/v1/serviceaccounts")["items"], "the controllers")
@@ -111,6 +111,12 @@ class Kubernetes:
         }
         self._config.write_text(json.dumps(config))
         return certificate, key, token
+
+    def _types_established(self):
+        """`kubectl wait` fails on a type that has no conditions yet."""
+        types = self.get("/apis/apiextensions.k8s.io/v1/customresourcedefinitions")["items"]
+        conditions = [each.get("status", {}).get("conditions") or [] for each in types]
+        return all(("Established", "True") in {(one["type"], one["status"]) for one in own} for own in conditions)
 
     def _ready(self):
         try:
