@@ -32,7 +32,7 @@ _FAT_OR_CONTRAST, _OTHER_LUNG = 0.15, 5.0
 _FAT_HU, _CONTRAST_HU = (-15, -55), (90, 125)
 _HAZE_HU = (70, 220)  # over normal lung
 _ALIKE_HU = (20, 8)  # from a lesion's density
-_SMOOTH_MM, _RAGGED_MM, _HEART_SMOOTH_MM = (0.5, 0.2), (0.3, 0.9), (0.7, 0.35)  # the mean depth of dents
+_SMOOTH_MM, _RAGGED_MM, _FAIRLY_SMOOTH_MM = (0.5, 0.2), (0.3, 0.9), (0.7, 0.35)  # the mean depth of dents
 _MOSTLY = (0.4, 0.7)  # of a surface
 _LUNG_BELOW_MM, _LUNG_AHEAD_MM = (15, 40), (10, 40)
 _NEAR_LESION_MM, _NEAR_GAS_MM = (40, 25), (22, 8)
@@ -80,7 +80,7 @@ def _haze(half: Hemithorax) -> Floats:
 def _organ(half: Hemithorax) -> Floats:
     """The heart, the domes and the neck are smooth. The aorta dents the lung as a lesion would."""
     organ = ramp(half.roughness_mm, *_SMOOTH_MM) * np.maximum(landmarks.heart_and_dome(half), half.inlet)
-    return organ if half.side == RIGHT else np.maximum(organ, landmarks.descending_aorta(half))
+    return np.maximum(organ, landmarks.descending_aorta(half)) if half.holds_heart else organ
 
 
 def _volume_gain(half: Hemithorax) -> Floats:
@@ -107,13 +107,13 @@ def _signs_of_disease(half: Hemithorax, lateral: Floats) -> Floats:
 
 
 def _heart(half: Hemithorax) -> Floats | float:
-    """Whatever lies behind a smooth surface in the front of the left lung, with lung to its side."""
-    if half.side == RIGHT:
+    """Whatever lies behind a smooth surface in the front of the heart's lung, with lung to its side."""
+    if not half.holds_heart:
         return 0.0
-    place = landmarks.left_heart(half) * np.maximum.accumulate(half.lung, axis=2)
+    lung_beside = np.maximum.accumulate(half.lung[half.inwards], axis=2)[half.inwards]
+    place = landmarks.heart(half) * lung_beside
     surface = dilate(half.lung) & ~half.lung & (place > 0)
-    smooth_share = local_mean(ramp(half.roughness_mm, *_HEART_SMOOTH_MM), surface, sigma=4, otherwise=0)
-    return np.asarray(place * ramp(smooth_share, *_MOSTLY))
+    return np.asarray(place * _mostly_smooth(half.roughness_mm, surface, sigma=4))
 
 
 def _under_dome(half: Hemithorax) -> Floats:
@@ -121,9 +121,12 @@ def _under_dome(half: Hemithorax) -> Floats:
     lowest = half.lung.argmax(axis=0)[None]
     beneath = np.arange(len(half.lung))[:, None, None] < lowest
     place = beneath & np.maximum.accumulate(half.lung, axis=1)
-    smoothness = ramp(np.take_along_axis(half.roughness_mm, lowest, axis=0), *_HEART_SMOOTH_MM)
-    smooth_share = local_mean(smoothness, place.any(axis=0, keepdims=True), sigma=3, otherwise=0)
-    return np.asarray((place & (half.tissue_hu > WATER_HU[1])) * ramp(smooth_share, *_MOSTLY))
+    roughness_mm, base = np.take_along_axis(half.roughness_mm, lowest, axis=0), place.any(axis=0, keepdims=True)
+    return np.asarray((place & (half.tissue_hu > WATER_HU[1])) * _mostly_smooth(roughness_mm, base, sigma=3))
+
+
+def _mostly_smooth(roughness_mm: Floats, surface: Mask, sigma: float) -> Floats:
+    return ramp(local_mean(ramp(roughness_mm, *_FAIRLY_SMOOTH_MM), surface, sigma, otherwise=0), *_MOSTLY)
 
 
 def _lower_lobe(half: Hemithorax) -> Floats:
@@ -133,8 +136,8 @@ def _lower_lobe(half: Hemithorax) -> Floats:
     dome_mm = _base_mm(half, lung & (np.abs(half.from_back_mm - _DOME_MM) < _BAND_MM))
     lost = ramp(np.array(recess_mm - dome_mm), *_RECESS_LOST_MM)
     like_other = ramp(_below_mm(half, half.mirrored_lung), *_OVER_OTHER_BASE_MM[half.side])
-    if half.side == LEFT:
-        like_other *= landmarks.clear_of_left_heart(half)
+    if half.holds_heart:
+        like_other *= landmarks.clear_of_heart(half)
     over_base = ramp(half.height_mm - _base_mm(half, lung), *_OVER_BASE_MM) * landmarks.behind_dome(half)
     return np.asarray(lost * np.maximum(like_other, over_base))
 

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from tbdask.anatomy.grid import RIGHT
 from tbdask.anatomy.morphology import erode, spread, touched
 from tbdask.anatomy.thorax import Hemithorax
 from tbdask.arrays import Mask
 
 WATER_HU = (-14, 27)
 _BELOW_LIVER_HU = 15
-_AORTA_MM = 12  # left of the midline
+_AORTA_MM = 12  # from the midline
 _RECESS_MM = 100  # below the aerated lung
 _LEAST_CORE_MM3 = 8000  # where muscle meets fat, a thin sheet has the density of water too
 _MENISCUS_MM = 20
@@ -18,7 +17,7 @@ _LEAST_MENISCUS_MM3, _LEAST_MENISCUS_SHARE = 4000, 0.03
 
 def find_fluid(half: Hemithorax) -> Mask:
     """It is followed forward from the back wall, and so down into the recess behind the liver or the spleen."""
-    outside = ~half.wall & ~half.lung & (half.lateral_mm > (0 if half.side == RIGHT else _AORTA_MM))
+    outside = ~half.wall & ~half.lung & (half.lateral_mm > (_AORTA_MM if half.holds_heart else 0))
     watery = outside & (half.tissue_hu > WATER_HU[0]) & (half.tissue_hu < _densest_fluid_hu(half))
     at_wall = (~half.wall).cumsum(axis=1, dtype=np.int16) <= 2
     layer = watery & np.logical_and.accumulate(watery | at_wall | half.wall, axis=1)
@@ -33,10 +32,9 @@ def find_fluid(half: Hemithorax) -> Mask:
 def _around_lung(half: Hemithorax) -> Mask:
     """Just behind the lung or to its side. Pleural fluid climbs there, and ascites cannot."""
     around = np.zeros(half.lung.shape, bool)
-    outwards = slice(None, None, 1 if half.side == RIGHT else -1)
     for step in range(1, half.steps(_MENISCUS_MM) + 1):
         around[:, :-step] |= half.lung[:, step:]
-        around[:, :, outwards][:, :, step:] |= half.lung[:, :, outwards][:, :, :-step]
+        around[half.inwards][:, :, :-step] |= half.lung[half.inwards][:, :, step:]
     return around & (half.beyond_mm > -_MENISCUS_MM) & (half.beyond_mm < -half.voxel_mm)
 
 

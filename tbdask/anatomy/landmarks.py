@@ -6,7 +6,6 @@
 import numpy as np
 
 from tbdask.anatomy.filters import ramp
-from tbdask.anatomy.grid import RIGHT
 from tbdask.anatomy.thorax import Hemithorax
 from tbdask.arrays import Floats
 
@@ -22,9 +21,9 @@ def midline(half: Hemithorax) -> Floats:
 
 
 def mediastinum(half: Hemithorax) -> Floats:
-    """On the left it narrows above the heart in front, and above the arch behind."""
+    """On the heart's side it is wider, but narrows above the heart in front, and above the arch behind."""
     width_mm: Floats | float = _HALF_WIDTH_MM
-    if half.side != RIGHT:
+    if half.holds_heart:
         front = ramp(half.from_back_mm, 100, 120)
         above_heart, above_arch = ramp(half.height_mm, 15, 45), ramp(half.height_mm, 70, 90)
         above = front * above_heart + (1 - front) * above_arch
@@ -44,11 +43,11 @@ def heart_and_dome(half: Hemithorax) -> Floats:
     return _below_arch(half) * ramp(half.from_back_mm, 45, 65)
 
 
-def left_heart(half: Hemithorax) -> Floats:
+def heart(half: Hemithorax) -> Floats:
     return _below_arch(half) * ramp(half.from_back_mm, 70, 90)
 
 
-def clear_of_left_heart(half: Hemithorax) -> Floats:
+def clear_of_heart(half: Hemithorax) -> Floats:
     """Behind it or beside it."""
     return np.maximum(ramp(half.from_back_mm, 100, 85), ramp(half.lateral_mm, 105, 120))
 
@@ -60,7 +59,7 @@ def descending_aorta(half: Hemithorax) -> Floats:
 def plain_pleura(half: Hemithorax) -> Floats:
     """Where a normal lung has no dents: away from the hilum, the mediastinum and the cardiac notch."""
     plain = ramp(half.from_airways_mm, 30, 50) * ramp(half.lateral_mm, 35, 50)
-    return plain if half.side == RIGHT else plain * ramp(half.from_back_mm, 115, 95)
+    return plain * ramp(half.from_back_mm, 115, 95) if half.holds_heart else plain
 
 
 def behind_dome(half: Hemithorax) -> Floats:

@@ -25,6 +25,8 @@ _BALL_MM = 15
 _BONE_HU = 130
 _APEX_MM2 = 6000  # of both lungs, just under their top
 _BRONCHI_MM = 50  # from the midline
+_ATRIUM_MM, _VERTEBRA_MM, _AORTA_MM = 42, 35, 55  # how far from the midline each ends, at most
+_AORTIC_BULGE_MM = 4
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,11 @@ class Hemithorax:
     @property
     def spacing_mm(self) -> Vector:
         return self.voxel_mm, self.voxel_mm, self.voxel_mm
+
+    @property
+    def inwards(self) -> tuple[slice, slice, slice]:
+        """Turns a volume so that x runs from the flank to the midline, and back."""
+        return np.s_[:, :, :: -1 if self.side == RIGHT else 1]
 
     @cached_property
     def wall(self) -> Mask:
@@ -107,6 +114,26 @@ class Hemithorax:
     def periphery(self) -> Mask:
         """Beyond the reach of the hilum's vessels."""
         return (self.lateral_mm > 35) & ((self.from_airways_mm > 55) | (self.height_mm > 70))
+
+    @cached_property
+    def holds_heart(self) -> bool:
+        """With the aorta. The left does, and so does the right in situs inversus or in a mirrored scan.
+
+        A shrunken right lung draws the heart over too, but has no aorta bulging into it beside the spine.
+        """
+        if self.side != RIGHT:
+            return True
+        heart_mm = self._border_mm(from_back_mm=(100, 200), height_mm=(-35, 5))
+        spine_mm = self._border_mm(from_back_mm=(20, 30), height_mm=(10, 55))
+        aorta_mm = self._border_mm(from_back_mm=(40, 55), height_mm=(10, 55))
+        return heart_mm > _ATRIUM_MM and spine_mm < _VERTEBRA_MM and spine_mm + _AORTIC_BULGE_MM < aorta_mm < _AORTA_MM
+
+    def _border_mm(self, from_back_mm: tuple[int, int], height_mm: tuple[int, int]) -> float:
+        """How near the lung usually comes to the midline within these ranges. NaN if it has no part there."""
+        border_mm = np.where(self.lung, self.lateral_mm, np.inf).min(axis=2, keepdims=True)
+        rows = (self.from_back_mm > from_back_mm[0]) & (self.from_back_mm <= from_back_mm[1]) & np.isfinite(border_mm)
+        rows &= (self.height_mm > height_mm[0]) & (self.height_mm <= height_mm[1])
+        return float(np.median(border_mm[rows])) if rows.any() else np.nan
 
     def steps(self, length_mm: float) -> int:
         return max(1, round(length_mm / self.voxel_mm))

@@ -33,12 +33,13 @@ def find_effusion(lung: Lung) -> Mask:
 
 
 def _base(lung: Lung) -> Mask:
-    """The lowest part of the back half of the lung."""
+    """The lowest part of the back half of the lung. A narrow recess may reach far below it."""
     rows = bounding_box(lung.mask)[1]
     back = slice(rows.start, (rows.start + rows.stop) // 2 + 1)
-    lowest = bounding_box(lung.mask[:, back])[0].start
+    held = lung.mask[:, back].any(axis=1)
+    lowest = int(np.median(held.argmax(axis=0)[held.any(axis=0)]))
     base = np.zeros(lung.mask.shape, bool)
-    base[lowest : lowest + voxels(_BASE_MM * lung.scale), back] = True
+    base[: lowest + voxels(_BASE_MM * lung.scale), back] = True
     return base
 
 

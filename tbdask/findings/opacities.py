@@ -16,7 +16,7 @@ _HALO_MAJORITY = 0.15
 _NORMAL_HU = (-865, -720)
 _HAZY_HU = (-750, -715)
 _ASYMMETRY_HU = 50  # how much denser than the other a normal lung can be
-_DEPENDENT_MM = 20
+_DEPENDENT_MM, _OVER_DOME_MM = 20, 15
 
 
 def find_consolidation(lung: Lung, free: Mask) -> Mask:
@@ -44,7 +44,7 @@ def find_ground_glass(lung: Lung, free: Mask, consolidation: Mask, clearest_hu: 
     cores = _cores(lung, erode(haze))
     halos = spread(consolidation, lung.mask, voxels(8)) & (haze > _HALO_MAJORITY)
     hazy = free & (haze > 0.01)
-    return spread(cores & ~_dependent(lung), hazy, voxels(20)) | spread(halos, hazy, voxels(6))
+    return spread(cores & ~_hazy_in_health(lung), hazy, voxels(20)) | spread(halos, hazy, voxels(6))
 
 
 def _cores(lung: Lung, majority: Floats) -> Mask:
@@ -77,6 +77,8 @@ def _expected_hu(lung: Lung, between_hu: Floats) -> Floats:
     return np.asarray(line[:, None], np.float32)
 
 
-def _dependent(lung: Lung) -> Mask:
-    """The band that lies against the back of the chest."""
-    return np.asarray(lung.mask.cumsum(axis=1, dtype=np.int16) <= voxels(_DEPENDENT_MM * lung.scale))
+def _hazy_in_health(lung: Lung) -> Mask:
+    """The band that lies against the back of the chest, and that which the diaphragm blurs as it moves."""
+    from_back, from_base = (lung.mask.cumsum(axis=axis, dtype=np.int16) for axis in (1, 0))
+    dependent = from_back <= voxels(_DEPENDENT_MM * lung.scale)
+    return np.asarray(dependent | (from_base <= voxels(_OVER_DOME_MM * lung.scale)))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tbdask.anatomy.morphology import dilate
+from tbdask.anatomy.morphology import dilate, places_of
 from tbdask.anatomy.rays import directions, sample
 from tbdask.arrays import Floats, Indices, Mask, Reals
 from tbdask.findings.lung import VOXEL_MM, Lung
@@ -14,7 +14,7 @@ _LINES = directions(100)[50:]
 
 
 def local_peaks(hu: Floats, where: Mask) -> Indices:
-    return np.argwhere(where & (hu == dilate(hu)))
+    return places_of(where & (hu == dilate(hu)))
 
 
 def reach(lung: Lung, radius_mm: float) -> Reals:

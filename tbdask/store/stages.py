@@ -66,7 +66,7 @@ class Finished:
 
 class VolumesRecord(StageRecord, frozen=True):
     name = "volumes"
-    method_version = 3
+    method_version = 4
     images = CT, "lungs"
 
     grid: Grid
@@ -137,7 +137,7 @@ class DeepRecord(StageRecord, frozen=True):
 class FindingsRecord(StageRecord, frozen=True):
     name = "findings"
     follows = VolumesRecord
-    method_version = 2
+    method_version = 3
     images = "measured_lungs", "lesions"
     tables = ("lesions",)
 

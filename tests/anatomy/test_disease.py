@@ -66,6 +66,13 @@ def test_a_raised_dome_with_lung_behind_it_stays_outside(host, side):
     assert np.count_nonzero(lungs[ndimage.binary_erosion(dome, iterations=2)]) * host.ct.grid.voxel_ml < 10
 
 
+@pytest.mark.parametrize(("placement", "volume_ml"), [("costal", 600), ("diaphragmatic", 300)])
+def test_a_heart_on_the_right_stays_outside_as_one_on_the_left_does(host, placement, volume_ml):
+    ct = implanted(host, Lesion("consolidation", LEFT, volume_ml=volume_ml, placement=placement)).ct
+    mirrored = segment_lungs(Volume(ct.voxels[..., ::-1].copy(), ct.grid))[..., ::-1]
+    assert np.count_nonzero((mirrored == RIGHT) != (segment_lungs(ct) == LEFT)) * ct.grid.voxel_ml < 50
+
+
 @pytest.mark.parametrize(("hu", "is_fluid"), [(10, True), (-90, False)], ids=["fluid", "fat"])
 def test_a_thin_layer_on_the_ribs_counts_if_it_is_fluid(hu, is_fluid):
     chest = simulate_chest(4, spacing_mm=(3, 1, 2))

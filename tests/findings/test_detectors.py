@@ -1,5 +1,7 @@
 """Each detector on shapes of known size, drawn here into a simulated chest."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -82,6 +84,11 @@ def test_dependent_density_is_no_ground_glass():
     assert measure((0.3 * haze, 40)).sides[RIGHT].whole.ground_glass_pct < 0.3
 
 
+def test_the_blur_over_the_diaphragm_is_no_ground_glass():
+    blur = (LUNGS > 0) & (1.5 * (LUNGS > 0).cumsum(axis=0) <= 10.5)
+    assert measure((0.25 * blur, 40)).sides[RIGHT].whole.ground_glass_pct < 0.3
+
+
 def test_a_cluster_of_nodules_is_counted():
     corners_mm = 13 * (np.indices((2, 2, 2)).reshape(3, -1).T - 0.5)
     clusters = of_kind(measure(*((ball(5, corner), 35) for corner in corners_mm)), "nodules")
@@ -115,6 +122,17 @@ def test_a_thin_and_broad_layer_is_an_effusion():
     fluid = (LUNGS > 0) & (1.5 * (LUNGS > 0).cumsum(axis=1) <= 6) & (FROM_BACK_MM < 20)
     lung = measure((fluid, 10)).sides[RIGHT]
     assert lung.effusion_ml == pytest.approx(fluid.sum() * CHEST.ct.grid.voxel_ml, rel=0.3)
+
+
+def test_a_narrow_recess_below_an_effusion_does_not_hide_it():
+    fluid = (LUNGS > 0) & (FROM_BACK_MM < 24)
+    deeper = [(40, 0), (0, 0), (0, 0)]
+    hu, lungs = np.pad(np.where(fluid, np.int16(10), CHEST.ct.voxels), deeper), np.pad(LUNGS, deeper)
+    z, y, x = np.argwhere(lungs * (FROM_BACK_MM == 30))[0]
+    recess = np.s_[2:z, y : y + 3, x : x + 3]
+    hu[recess], lungs[recess] = -850, RIGHT
+    found = measure_findings(Volume(hu, replace(CHEST.ct.grid, shape=hu.shape)), lungs).measurements
+    assert found.sides[RIGHT].effusion_ml == pytest.approx(fluid.sum() * CHEST.ct.grid.voxel_ml, rel=0.15)
 
 
 def test_ragged_consolidation_as_light_as_fluid_is_no_effusion():
