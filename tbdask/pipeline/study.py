@@ -30,7 +30,7 @@ from tbdask.store.model import Provenance, SavedClassifier, SavedModel, load_mod
 from tbdask.store.records import Predictions, key_of
 from tbdask.store.stages import measuring_stages, method_versions
 
-METHOD_VERSION = 1
+METHOD_VERSION = 2
 
 
 class _OfCohort(TypedDict):

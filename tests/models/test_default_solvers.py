@@ -6,9 +6,10 @@ from scipy.special import expit, logsumexp
 from scipy.stats import cauchy
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import LeaveOneGroupOut
+from sklearn.preprocessing import scale
 
 from tbdask.models.default import averaging
-from tbdask.models.default.averaging import Prior, average_regressions, fit_regressions
+from tbdask.models.default.averaging import Prior, average_regressions, doubted, fit_regressions
 from tbdask.models.default.ridge import fit_ridge, ridge_path
 from tbdask.models.default.tasks import Task
 
@@ -70,11 +71,18 @@ def test_the_average_is_near_the_posterior_mean_on_a_grid():
         logits = grid[:, :1] + grid[:, 1:] @ inputs
         prior = (np.log(odds * np.diff(axis)[0]) + cauchy.logpdf(grid[:, 1:])) @ used
         points.append(grid)
-        log_masses.append(prior + (positive * logits - np.logaddexp(0, logits)).sum(axis=1))
+        log_masses.append(prior + (doubted(positive, np.ones(160)) * logits - np.logaddexp(0, logits)).sum(axis=1))
     log_masses = np.concatenate(log_masses)
     expected = np.exp(log_masses - logsumexp(log_masses)) @ np.vstack(points)
     weights, intercept = average_regressions(inputs, positive, np.ones(160), Prior(odds, np.zeros(2, bool)), 4)
     assert [intercept, *weights] == pytest.approx(expected, abs=0.03)
+
+
+def test_classes_that_part_cleanly_are_no_surer_than_their_counts():
+    positive = np.arange(120) < 18
+    inputs = scale(1.0 * positive)[None]
+    weights, intercept = average_regressions(inputs, positive, np.ones(120), Prior(np.ones(1), np.zeros(1, bool)), 4)
+    assert expit(weights @ inputs + intercept)[[0, -1]] == pytest.approx([19 / 20, 1 / 113], abs=0.02)
 
 
 def test_a_rising_input_is_never_turned_upside_down():

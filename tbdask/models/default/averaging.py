@@ -51,18 +51,19 @@ def average_regressions(
     """
     with np.errstate(divide="ignore"):
         log_odds = np.log(prior.odds * (np.ptp(inputs, axis=1) > 0))
+    targets = doubted(positive, row_weights)
     rough = inputs.astype(np.float32)  # enough to choose what to try
     squares = rough**2
-    start = np.array([[logit(np.average(positive, weights=row_weights))]])
-    found = [fit_regressions(inputs, np.empty((1, 0), np.intp), start, positive, row_weights)]
+    start = np.array([[logit(np.average(targets, weights=row_weights))]])
+    found = [fit_regressions(inputs, np.empty((1, 0), np.intp), start, targets, row_weights)]
     for _ in range(_MOST_INPUTS):
         best = found[-1].only(np.argsort(-found[-1].log_evidence, kind="stable")[:pursued])
-        slopes, gains = _promise(rough, squares, best, positive, row_weights)
+        slopes, gains = _promise(rough, squares, best, targets, row_weights)
         gains = np.where(prior.rising & (slopes <= 0), -np.inf, gains + log_odds)
         chosen, starts = _extended(best, gains, _EXTENSIONS * pursued // len(gains))
         if not len(chosen):
             break
-        fits = fit_regressions(inputs, chosen, starts, positive, row_weights)
+        fits = fit_regressions(inputs, chosen, starts, targets, row_weights)
         certainty = fits.weights / np.sqrt(np.diagonal(fits.covariances, axis1=1, axis2=2))
         signs = prior.rising[chosen] * (np.log(2) + log_ndtr(certainty[:, 1:]))
         found.append(fits._replace(log_evidence=fits.log_evidence + (log_odds[chosen] + signs).sum(axis=1)))
@@ -71,7 +72,17 @@ def average_regressions(
     return _averaged(found, len(inputs))
 
 
-def fit_regressions(inputs: Reals, chosen: Indices, start: Reals, positive: Mask, row_weights: Reals) -> Fits:
+def doubted(positive: Mask, row_weights: Reals) -> Reals:
+    """Targets as if up to one label of each class were wrong, so that classes that part cleanly get no sheer edge.
+
+    The rarer class gets Platt's target, and the prevalence stays as it is.
+    """
+    positives, negatives = row_weights @ positive, row_weights @ ~positive
+    wrong = 1 - 2 / (min(positives, negatives) + 2)
+    return np.where(positive, 1 - wrong / positives, wrong / negatives)
+
+
+def fit_regressions(inputs: Reals, chosen: Indices, start: Reals, targets: Reals, row_weights: Reals) -> Fits:
     """The posterior mode of each row of `chosen` by Newton's method, and its evidence by Laplace's."""
     design, size = _design(inputs, chosen), chosen.shape[1]
     penalised = np.arange(size + 1) > 0
@@ -79,7 +90,7 @@ def fit_regressions(inputs: Reals, chosen: Indices, start: Reals, positive: Mask
     def assess(weights: Reals) -> tuple[Reals, Reals]:
         logits = (weights[:, None] @ design)[:, 0]
         lesser = np.exp(-np.abs(logits))
-        losses = np.log1p(lesser) + np.maximum(logits, 0) - positive * logits
+        losses = np.log1p(lesser) + np.maximum(logits, 0) - targets * logits
         log_prior = -np.log(np.pi * WEIGHT_SCALE * (1 + (weights[:, 1:] / WEIGHT_SCALE) ** 2)).sum(axis=1)
         return log_prior - losses @ row_weights, np.where(logits > 0, 1, lesser) / (1 + lesser)
 
@@ -87,7 +98,7 @@ def fit_regressions(inputs: Reals, chosen: Indices, start: Reals, positive: Mask
     heights, probabilities = assess(weights)
     for _ in range(_MOST_STEPS):
         precisions = penalised * 2 / (WEIGHT_SCALE**2 + weights**2)
-        slopes = np.matvec(design, row_weights * (positive - probabilities)) - precisions * weights
+        slopes = np.matvec(design, row_weights * (targets - probabilities)) - precisions * weights
         curvatures = (design * (row_weights * probabilities * (1 - probabilities))[:, None]) @ design.mT
         covariances = np.asarray(np.linalg.inv(curvatures + precisions[:, None] * np.eye(size + 1)), np.float64)
         steps = rates[:, None] * np.matvec(covariances, slopes)
@@ -107,10 +118,10 @@ def _design(inputs: NDArray[Any], chosen: Indices) -> NDArray[Any]:
     return np.concatenate([np.ones((len(chosen), 1, inputs.shape[1]), inputs.dtype), inputs[chosen]], axis=1)
 
 
-def _promise(inputs: Floats, squares: Floats, fits: Fits, positive: Mask, row_weights: Reals) -> tuple[Reals, Reals]:
+def _promise(inputs: Floats, squares: Floats, fits: Fits, targets: Reals, row_weights: Reals) -> tuple[Reals, Reals]:
     """[regression, input]: the slope towards each further input, and the log evidence that a score test expects."""
     variances = (row_weights * fits.probabilities * (1 - fits.probabilities)).astype(inputs.dtype)
-    errors = (row_weights * (positive - fits.probabilities)).astype(inputs.dtype)
+    errors = (row_weights * (targets - fits.probabilities)).astype(inputs.dtype)
     rows = np.concatenate([errors[:, None], _design(inputs, fits.inputs) * variances[:, None]], axis=1)
     products = (rows.reshape(-1, rows.shape[2]) @ inputs.T).reshape(*rows.shape[:2], -1)
     slopes, shared = products[:, 0], products[:, 1:]
