@@ -14,6 +14,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from benchmarks.default_model import LABELS
 from tbdask.inputs.labels.table import read_labels
@@ -28,11 +30,19 @@ from tbdask.store.claim import claimed
 from tbdask.store.folder import OutputFolder
 from tbdask.store.records import Member, Published, Roster
 from tbdask.store.stages import FindingsRecord, VolumesRecord
-from tbdask.store.tables import SCHEMAS
+from tbdask.store.tables import parquet
 from tbdask.version import build
 
 MOST_SECONDS, MOST_GROWTH = 60, 15
 TABLES = "descriptors", "nodes", "slices", "projections"
+
+
+def noisy_copy(rows: pa.Table, scan: str, rng: np.random.Generator) -> pa.Table:
+    columns = [
+        column.to_numpy() * rng.normal(1, 0.02) if pa.types.is_floating(column.type) else column
+        for column in rows.columns[1:]
+    ]
+    return pa.Table.from_arrays([[scan] * len(rows), *columns], schema=rows.schema)
 
 
 def multiply(cohort: Path, folder: OutputFolder, count: int) -> Path:
@@ -40,17 +50,16 @@ def multiply(cohort: Path, folder: OutputFolder, count: int) -> Path:
     source, rng = OutputFolder.open(cohort / "out"), np.random.default_rng(0)
     table = pd.read_csv(cohort / "labels.csv")
     table = table.iloc[np.arange(count) % len(table)].assign(scan=[f"s{index:05}" for index in range(count)])
-    for file, scan in zip(table.Filename, table.scan, strict=True):
-        old, new = source.scan(file.partition(".")[0]), folder.scan(scan)
-        new.write(old.require(VolumesRecord).model_copy(update={"image_hash": scan}))
-        new.write(old.require(FindingsRecord))
-        new.write(old.require(Published))
-        for name in TABLES:
-            rows = pd.read_parquet(old.rows(name)).assign(scan=scan)
-            floats = rows.select_dtypes("floating")
-            noisy = floats * rng.normal(1, 0.02, floats.shape[1]).astype(np.float32)
-            rows = pd.concat([rows.drop(columns=floats.columns), noisy], axis=1)
-            put(new.rows(name), rows.to_parquet(schema=SCHEMAS[name], index=False, use_dictionary=["scan", "side"]))
+    for file, scans in table.groupby("Filename").scan:
+        old = source.scan(file.partition(".")[0])
+        tables = {name: pq.read_table(old.rows(name)) for name in TABLES}
+        for scan in scans:
+            new = folder.scan(scan)
+            new.write(old.require(VolumesRecord).model_copy(update={"image_hash": scan}))
+            new.write(old.require(FindingsRecord))
+            new.write(old.require(Published))
+            for name, rows in tables.items():
+                put(new.rows(name), parquet(noisy_copy(rows, scan, rng)))
     folder.write_roster(Roster(members={scan: Member(file=scan, patient=scan) for scan in table.scan}))
     clinical = {f"md_{n}": rng.integers(2, size=count) for n in range(10)}
     table[["scan", *LABELS]].assign(**clinical).to_csv(path := folder.root / "labels.csv", index=False)

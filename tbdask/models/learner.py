@@ -84,8 +84,11 @@ class Learner:
         return Classifier(lesson.names, thresholds, estimator)
 
     def score(self, classifiers: Sequence[Classifier], frames: Frames) -> pd.DataFrame:
-        samples = self.samples(frames)
-        return pd.concat([classifier.score(samples) for classifier in classifiers], axis=1)
+        return score_together(classifiers, self.samples(frames))
+
+
+def score_together(classifiers: Sequence[Classifier], samples: Samples) -> pd.DataFrame:
+    return pd.concat([classifier.score(samples) for classifier in classifiers], axis=1)
 
 
 def column_names(label: str, classes: Sequence[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """Nested cross-validation, final fits and prediction, as tasks on the cluster.
 
-No task holds a whole table. Training gathers only what its learner takes of each scan, and prediction goes
-partition by partition.
+No task holds a whole table. Training gathers only what its learner takes of each scan, and other scans are
+scored partition by partition.
 """
 
 import time
@@ -15,7 +15,7 @@ import pandas as pd
 from dask.delayed import Delayed, delayed
 from distributed import Client, Future, as_completed
 
-from tbdask.models.learner import Classifier, Frames, Learner, Samples
+from tbdask.models.learner import Classifier, Frames, Learner, Samples, score_together
 from tbdask.models.splits import FINAL, Splits
 
 T = TypeVar("T")
@@ -52,9 +52,14 @@ class Trainer:
             for fold in splits.rounds
         }
         self._await([fit for own in fits.values() for fit in own])  # or partitions would be read early, and pile up
-        parts = (part for fold, own in fits.items() for part in self._score(learner, own, splits.held_out(fold)))
-        scored = self._pooled(parts)
-        return Trained(self.client.gather(fits[FINAL]), scored)
+        at_hand = set(() if learner.thin else splits.lesson(labels).scans)  # reading again costs more than fitting
+        parts = []
+        for fold, own in fits.items():
+            scans = splits.held_out(fold)
+            parts += self._score(learner, own, [scan for scan in scans if scan not in at_hand])
+            if sampled := [scan for scan in scans if scan in at_hand]:
+                parts.append(self.submit(partial(_score_sampled, sampled), own, samples))
+        return Trained(self.client.gather(fits[FINAL]), self._pooled(parts))
 
     def score(self, learner: Learner, classifiers: Sequence[Classifier], scans: Sequence[str]) -> pd.DataFrame:
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "4GB"}):  # a head has 100 MB
@@ -101,6 +106,10 @@ class Trainer:
 def _sample(learner: Learner, cohort_size: int, frames: Frames) -> Samples:
     samples = learner.samples(frames)
     return {scan: learner.thin(each, cohort_size) for scan, each in samples.items()} if learner.thin else samples
+
+
+def _score_sampled(scans: Sequence[str], classifiers: Sequence[Classifier], samples: Samples) -> pd.DataFrame:
+    return score_together(classifiers, {scan: samples[scan] for scan in scans})
 
 
 def _gather_samples(parts: Sequence[Samples]) -> Samples:

@@ -107,7 +107,7 @@ def _placed(slices: Indices, grid: Grid) -> tuple[Indices, Floats]:
 
 
 def _file(table: str, scan: str, columns: Sequence[Any]) -> tuple[str, bytes]:
-    return table, _parquet(pa.Table.from_arrays([[scan] * len(columns[0]), *columns], schema=SCHEMAS[table]))
+    return table, parquet(pa.Table.from_arrays([[scan] * len(columns[0]), *columns], schema=SCHEMAS[table]))
 
 
 def lesion_files(scan: str, lesions: Sequence[Lesion]) -> Files:
@@ -117,10 +117,10 @@ def lesion_files(scan: str, lesions: Sequence[Lesion]) -> Files:
         | {"scan": scan, "lesion": number, "side": SIDE_NAMES[lesion.side]}
         for number, lesion in enumerate(lesions, start=1)
     ]
-    yield "lesions", _parquet(pa.Table.from_pylist(rows, SCHEMAS["lesions"]))
+    yield "lesions", parquet(pa.Table.from_pylist(rows, SCHEMAS["lesions"]))
 
 
-def _parquet(table: pa.Table) -> bytes:
+def parquet(table: pa.Table) -> bytes:
     pq.write_table(table, file := io.BytesIO(), use_dictionary=["scan", "side"], write_statistics=["scan"])
     return file.getvalue()
 
