@@ -27,6 +27,7 @@ _APEX_MM2 = 6000  # of both lungs, just under their top
 _BRONCHI_MM = 50  # from the midline
 _ATRIUM_MM, _VERTEBRA_MM, _AORTA_MM = 42, 35, 55  # how far from the midline each ends, at most
 _AORTIC_BULGE_MM = 4
+_HEART_ROUGHNESS_MM = 0.55
 
 
 @dataclass(frozen=True)
@@ -117,23 +118,27 @@ class Hemithorax:
 
     @cached_property
     def holds_heart(self) -> bool:
-        """With the aorta. The left does, and so does the right in situs inversus or in a mirrored scan.
+        """With the aorta. The left does, and so may the right, in situs inversus or in a mirrored scan.
 
-        A shrunken right lung draws the heart over too, but has no aorta bulging into it beside the spine.
+        A lesion at the heart is rougher. A shrunken lung draws the heart over, but has no aorta bulging into it.
         """
         if self.side != RIGHT:
             return True
-        heart_mm = self._border_mm(from_back_mm=(100, 200), height_mm=(-35, 5))
-        spine_mm = self._border_mm(from_back_mm=(20, 30), height_mm=(10, 55))
-        aorta_mm = self._border_mm(from_back_mm=(40, 55), height_mm=(10, 55))
-        return heart_mm > _ATRIUM_MM and spine_mm < _VERTEBRA_MM and spine_mm + _AORTIC_BULGE_MM < aorta_mm < _AORTA_MM
+        heart_mm, roughness_mm = self._border(from_back_mm=(100, 200), height_mm=(-35, 5))
+        spine_mm, _ = self._border(from_back_mm=(20, 30), height_mm=(10, 55))
+        aorta_mm, _ = self._border(from_back_mm=(40, 55), height_mm=(10, 55))
+        has_aorta = spine_mm < _VERTEBRA_MM and spine_mm + _AORTIC_BULGE_MM < aorta_mm < _AORTA_MM
+        return has_aorta and heart_mm > _ATRIUM_MM and roughness_mm < _HEART_ROUGHNESS_MM
 
-    def _border_mm(self, from_back_mm: tuple[int, int], height_mm: tuple[int, int]) -> float:
-        """How near the lung usually comes to the midline within these ranges. NaN if it has no part there."""
-        border_mm = np.where(self.lung, self.lateral_mm, np.inf).min(axis=2, keepdims=True)
-        rows = (self.from_back_mm > from_back_mm[0]) & (self.from_back_mm <= from_back_mm[1]) & np.isfinite(border_mm)
+    def _border(self, from_back_mm: tuple[int, int], height_mm: tuple[int, int]) -> tuple[float, float]:
+        """The usual distance from the midline and roughness of the lung's inner border. NaN if it has none there."""
+        rows = (self.from_back_mm > from_back_mm[0]) & (self.from_back_mm <= from_back_mm[1])
         rows &= (self.height_mm > height_mm[0]) & (self.height_mm <= height_mm[1])
-        return float(np.median(border_mm[rows])) if rows.any() else np.nan
+        z, y = np.nonzero(rows[..., 0] & self.lung.any(axis=2))
+        if not len(z):
+            return np.nan, np.nan
+        x = np.where(self.lung[z, y], self.lateral_mm, np.inf).argmin(axis=1)
+        return float(np.median(self.lateral_mm[x])), float(np.median(self.roughness_mm[z, y, x]))
 
     def steps(self, length_mm: float) -> int:
         return max(1, round(length_mm / self.voxel_mm))

@@ -73,6 +73,13 @@ def test_a_heart_on_the_right_stays_outside_as_one_on_the_left_does(host, placem
     assert np.count_nonzero((mirrored == RIGHT) != (segment_lungs(ct) == LEFT)) * ct.grid.voxel_ml < 50
 
 
+def test_lesions_where_a_heart_and_an_aorta_could_be_are_not_taken_for_them():
+    chest = simulate_chest(0, spacing_mm=(3, 2, 2))
+    lesions = [Lesion("consolidation", RIGHT, volume_ml=ml, placement="mediastinal") for ml in (400, 80)]
+    ill = implant_lesions(chest.ct, chest.lungs, lesions, np.random.default_rng([0, 2]))
+    assert np.mean(segment_lungs(ill.ct)[ill.labels > 0] == RIGHT) > 0.65
+
+
 @pytest.mark.parametrize(("hu", "is_fluid"), [(10, True), (-90, False)], ids=["fluid", "fat"])
 def test_a_thin_layer_on_the_ribs_counts_if_it_is_fluid(hu, is_fluid):
     chest = simulate_chest(4, spacing_mm=(3, 1, 2))
