@@ -194,6 +194,13 @@ def test_three_grades():
     assert part > 2
 
 
+def test_grades_that_part_cleanly_give_no_certainty():
+    grades = np.arange(60) % 3
+    X = records_of(grade=np.array(["low", "middle", "high"])[grades])
+    probabilities = fit(X, grades).predict_proba(X)[0]
+    assert probabilities[np.arange(60), grades] == pytest.approx(21 / 22, abs=0.03)
+
+
 def test_constant_columns_give_the_prevalence():
     X = records_of("acquisition", slice_mm=[1.0] * 20, kernel="B30", vendor=None)
     y = np.column_stack([np.arange(20) < 2, np.arange(20) % 3])

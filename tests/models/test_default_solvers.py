@@ -71,7 +71,9 @@ def test_the_average_is_near_the_posterior_mean_on_a_grid():
         logits = grid[:, :1] + grid[:, 1:] @ inputs
         prior = (np.log(odds * np.diff(axis)[0]) + cauchy.logpdf(grid[:, 1:])) @ used
         points.append(grid)
-        log_masses.append(prior + (doubted(positive, np.ones(160)) * logits - np.logaddexp(0, logits)).sum(axis=1))
+        log_masses.append(
+            prior + (doubted(1 * positive, np.ones(160))[:, 1] * logits - np.logaddexp(0, logits)).sum(axis=1)
+        )
     log_masses = np.concatenate(log_masses)
     expected = np.exp(log_masses - logsumexp(log_masses)) @ np.vstack(points)
     weights, intercept = average_regressions(inputs, positive, np.ones(160), Prior(odds, np.zeros(2, bool)), 4)

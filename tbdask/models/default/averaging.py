@@ -51,7 +51,7 @@ def average_regressions(
     """
     with np.errstate(divide="ignore"):
         log_odds = np.log(prior.odds * (np.ptp(inputs, axis=1) > 0))
-    targets = doubted(positive, row_weights)
+    targets = doubted(positive.astype(np.intp), row_weights)[:, 1]
     rough = inputs.astype(np.float32)  # enough to choose what to try
     squares = rough**2
     start = np.array([[logit(np.average(targets, weights=row_weights))]])
@@ -72,14 +72,14 @@ def average_regressions(
     return _averaged(found, len(inputs))
 
 
-def doubted(positive: Mask, row_weights: Reals) -> Reals:
-    """Targets as if up to one label of each class were wrong, so that classes that part cleanly get no sheer edge.
+def doubted(classes: Indices, row_weights: Reals) -> Reals:
+    """Targets [row, class] as if up to one label of each class were wrong, so that a clean parting gets no sheer edge.
 
-    The rarer class gets Platt's target, and the prevalence stays as it is.
+    The rarest class gets Platt's target, and the prevalences stay as they are. Every class must occur.
     """
-    positives, negatives = row_weights @ positive, row_weights @ ~positive
-    wrong = 1 - 2 / (min(positives, negatives) + 2)
-    return np.where(positive, 1 - wrong / positives, wrong / negatives)
+    counts = np.bincount(classes, row_weights)
+    doubt = ((1 - 2 / (counts.min() + 2)) / counts)[classes, None]
+    return np.asarray(np.where(classes[:, None] == np.arange(len(counts)), 1 - doubt, doubt / (len(counts) - 1)))
 
 
 def fit_regressions(inputs: Reals, chosen: Indices, start: Reals, targets: Reals, row_weights: Reals) -> Fits:

@@ -10,7 +10,7 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 from tbdask.arrays import Indices, Mask, Reals
-from tbdask.models.default.averaging import Prior, average_regressions
+from tbdask.models.default.averaging import Prior, average_regressions, doubted
 from tbdask.models.default.inputs import Inputs, Taught
 from tbdask.models.default.tasks import Task
 
@@ -119,6 +119,8 @@ class Stacker:
 def _reconciled(line: Line, inputs: Reals, classes: Indices, row_weights: Reals) -> Line:
     """One softmax on all classes' scores. It finds a middle grade, which no line tells from both of the others."""
     centres = np.average(inputs @ line.weights, axis=0, weights=row_weights)
+    told = np.arange(len(line.offsets))
+    shares = row_weights * doubted(classes, row_weights).T  # every row counts a little for every class
     mixer = LogisticRegression(solver="newton-cg", tol=1e-6)
-    mixer.fit(inputs @ line.weights - centres, classes, row_weights)
+    mixer.fit(np.tile(inputs @ line.weights - centres, (len(told), 1)), told.repeat(len(classes)), shares.ravel())
     return Line(line.weights @ mixer.coef_.T, mixer.intercept_ - centres @ mixer.coef_.T)
