@@ -99,7 +99,7 @@ class Splits:
             elif label not in self.feasible_labels:
                 yield (
                     f"{label} was skipped: too few cases to validate ({counts}). "
-                    "Each class needs at least 3 patients, and 2 of them outside every fold."
+                    "Each class needs at least 3 patients, and 2 of them outside every fold (with --site, every site)."
                 )
             elif min(patients) < _FEW_PATIENTS:
                 yield f"{label} has few cases ({counts}), so its scores and their intervals are rough."

@@ -33,7 +33,7 @@ from tbdask.store.stages import GIVEN, FindingsRecord, GraphRecord, PicturesReco
 from tbdask.store.summary import Summary
 from tbdask.store.tables import read_rows
 
-METHOD_VERSION = 2  # goes up when a report's text or layout changes
+METHOD_VERSION = 3  # goes up when a report's text or layout changes
 
 _SHOWN_VECTOR = "riesz_mean"
 _FEW_REPORTS = 50  # are written in less time than a cluster takes to start
@@ -102,6 +102,7 @@ class Pages:
         return stored.made_from[scan], Prediction(
             self._rows[scan],
             out_of_fold=scan in stored.out_of_fold,
+            in_sample=scan in stored.in_sample,
             reasons=stored.reasons.get(scan, {}),
             unusual=stored.unusual.get(scan, ""),
             is_vote=stored.model == "voting",

@@ -39,6 +39,7 @@ def predict_with(saved: SavedModel, labels: Labels | None, learning: Learning) -
         model=saved.name,
         made_from=learning.made_from(saved.name),
         labelled=labels.labelled if labels else frozenset(),
+        in_sample=frozenset(seen),
         sides_swapped=saved.provenance.sides_swapped,
         positives=positives_of(saved.classes),
         drivers=drivers_of(classifiers),

@@ -68,7 +68,7 @@ def without_clinical_values(learning: Learning) -> tuple[str, ...]:
         return ()
     return (
         f"The model also takes {some(values.columns)}, which count as missing for {some(bare)}. "
-        "Give those scans a row in the table of --labels, with or without labels.",
+        "Any values that are known belong in the table of --labels, which needs no labels for those scans.",
     )
 
 

@@ -56,6 +56,8 @@ def train_on(labels: Labels, learning: Learning) -> tuple[str, ...]:
     if not splits.feasible_labels:
         folder.forget_predictions()
         return *notes, f"No label could be trained, so there are no predictions.{earlier_model(folder)}"
+    if not _acquisition_varies(splits, learning):
+        notes += ("The labelled scans do not differ in acquisition, as far as is recorded, so that has no baseline.",)
     cohort = _OfCohort(key=key, made_from=learning.made_from(job.models[0]), labelled=labels.labelled, notes=notes)
     taught = key_of(recipe, cohort_key(labels, learning, splits.in_folds), list(patients[splits.in_folds]))
     if earlier and (saved := _model_of(earlier, taught, learning)):
@@ -116,7 +118,8 @@ def _train_all(splits: Splits, learning: Learning) -> tuple[dict[str, Trained], 
     }
     if len(learning.clinical.columns):
         learners[CLINICAL_BASELINE] = default_learner(("clinical",), lesson.names, job.seed)
-    learners[ACQUISITION_BASELINE] = default_learner(("acquisition",), lesson.names, job.seed)
+    if _acquisition_varies(splits, learning):
+        learners[ACQUISITION_BASELINE] = default_learner(("acquisition",), lesson.names, job.seed)
     trained, feature_sets = {}, None
     for model, learner in learners.items():
         learning.say(f"Training and cross-validating {model}.")
@@ -126,6 +129,11 @@ def _train_all(splits: Splits, learning: Learning) -> tuple[dict[str, Trained], 
             learning.say("Comparing sets of slice features.")
             feature_sets = as_table(compare_feature_sets(trainer, learner.estimator.head, samples, lesson, job.seed))
     return trained, feature_sets
+
+
+def _acquisition_varies(splits: Splits, learning: Learning) -> bool:
+    """If not, its baseline could only score the folds' differences in prevalence."""
+    return len(learning.acquisition.loc[splits.lesson(splits.feasible_labels).scans].drop_duplicates()) > 1
 
 
 def _to_save(model: str, trained: Trained, labels: Labels, taught: list[str], learning: Learning) -> SavedModel:

@@ -82,6 +82,8 @@ class Prediction:
     """Whether the values are the voting model's shares of slices, which are not probabilities."""
     positives: Mapping[str, str] = field(default_factory=dict)
     """By label of two classes: the class that its value is about."""
+    in_sample: bool = False
+    """Whether a model that was given had been trained on this very scan."""
 
     def heading(self, column: str) -> str:
         """A bare `Outcome` would not say whether its probability is of cure or of failure."""

@@ -162,7 +162,8 @@ def _validation(study: Study, evaluation: Evaluation) -> Iterator[str]:
     if study.scheme == "external":
         yield "the model had been trained in an earlier run, and was applied to these scans without refitting"
         if study.left_out:
-            yield f"we left out {counted(study.left_out, 'further scan', 'further scans')} that it had been trained on"
+            further = counted(study.left_out, "further scan", "further scans")
+            yield f"we left out {further} of patients that it had been trained on"
         return
     if study.scheme == "site":
         scheme = f"leave-one-site-out cross-validation over {len(study.sites)} sites ({listed(study.sites)})"

@@ -95,6 +95,7 @@ class Predictions(BaseModel, frozen=True):
     positives: dict[str, str] = {}  # by label of two classes: the one that its column is about
     labelled: frozenset[str] = frozenset()  # whether or not they have features
     out_of_fold: frozenset[str] = frozenset()  # the scans of patients who were trained on
+    in_sample: frozenset[str] = frozenset()  # the scans that a given model had been trained on
     sides_swapped: bool = False  # against the label table
     reasons: dict[str, Weighed] = {}  # by scan
     unusual: dict[str, str] = {}  # by scan: how it is unlike the training scans

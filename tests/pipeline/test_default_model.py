@@ -22,7 +22,7 @@ def write(folder, numbers):
     for n in numbers:
         left, right, relapse = n % 2, n // 2 % 2, n // 4 % 2
         lesions = [Lesion("effusion", side, volume_ml=70) for side, has in ((2, left), (1, right)) if has]
-        chest = simulate_chest(n, scale=0.45, spacing_mm=(5, 2, 2), lesions=lesions)
+        chest = simulate_chest(n, scale=0.45, spacing_mm=(5 if n % 3 else 4.5, 2, 2), lesions=lesions)
         save(folder / "scans" / f"s{n}.nii.gz", chest.ct.voxels, chest.ct.grid)
         rows.append((f"s{n}", f"s{n}", "ABC"[n % 3], left, right, relapse, 30 + 30 * relapse + n % 7))
     table = pd.DataFrame(rows, columns=["scan", "patient", "Hospital", *TARGETS, "Age"])

@@ -28,10 +28,11 @@ def predictions(out):
 
 
 def test_planted_lesions_are_learnt(trained):
-    metrics, _ = pd.read_csv(trained / "out" / "metrics.csv").itertuples()
+    (metrics,) = pd.read_csv(trained / "out" / "metrics.csv").itertuples()
     assert (metrics.model, metrics.label, metrics.scans) == ("svm", "Infiltrate", 20)
     assert metrics.auc > 0.85
     assert len(predictions(trained / "out")) == 22
+    assert "has no baseline" in OutputFolder.open(trained / "out").predictions().notes[-1]
 
 
 def test_a_saved_model_brings_its_settings_and_predicts_the_same(run, trained, tmp_path):
@@ -47,6 +48,13 @@ def test_a_model_outlives_a_change_to_findings_and_its_scores_reach_the_report(r
     run(scans, out, model=trained / "out", features=None)
     assert "Infiltrate" in (out / "reports" / "s20.html").read_text(encoding="utf-8")
     assert "Infiltrate" in (out / "index.html").read_text(encoding="utf-8")
+
+
+def test_a_report_says_if_the_given_model_was_trained_on_its_scan(run, trained, tmp_path):
+    run(write_cohort(tmp_path, 2, first=19), tmp_path / "out", model=trained / "out", features=None)
+    seen, new = ((tmp_path / "out" / "reports" / f"s{n}.html").read_text(encoding="utf-8") for n in (19, 20))
+    assert "was trained on this scan" in seen
+    assert "was trained on this scan" not in new
 
 
 def test_a_manifests_patients_share_a_fold_with_the_tables_groups(run, trained, tmp_path):
