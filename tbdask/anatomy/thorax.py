@@ -28,6 +28,7 @@ _BRONCHI_MM = 50  # from the midline
 _ATRIUM_MM, _VERTEBRA_MM, _AORTA_MM = 42, 35, 55  # how far from the midline each ends, at most
 _AORTIC_BULGE_MM = 4
 _HEART_ROUGHNESS_MM = 0.55
+_AT_HEART, _AT_SPINE, _AT_AORTA = ((100, 200), (-35, 5)), ((20, 30), (10, 55)), ((40, 55), (10, 55))  # see `_border`
 
 
 @dataclass(frozen=True)
@@ -120,24 +121,26 @@ class Hemithorax:
     def holds_heart(self) -> bool:
         """With the aorta. The left does, and so may the right, in situs inversus or in a mirrored scan.
 
-        A lesion at the heart is rougher. A shrunken lung draws the heart over, but has no aorta bulging into it.
+        A shrunken lung draws the heart over, but has no aorta bulging into it. A rough border is a lesion's, unless
+        the heart is not on the other side either.
         """
         if self.side != RIGHT:
             return True
-        heart_mm, roughness_mm = self._border(from_back_mm=(100, 200), height_mm=(-35, 5))
-        spine_mm, _ = self._border(from_back_mm=(20, 30), height_mm=(10, 55))
-        aorta_mm, _ = self._border(from_back_mm=(40, 55), height_mm=(10, 55))
-        has_aorta = spine_mm < _VERTEBRA_MM and spine_mm + _AORTIC_BULGE_MM < aorta_mm < _AORTA_MM
-        return has_aorta and heart_mm > _ATRIUM_MM and roughness_mm < _HEART_ROUGHNESS_MM
+        (spine_mm, _), (aorta_mm, _) = self._border(self.lung, *_AT_SPINE), self._border(self.lung, *_AT_AORTA)
+        if not (spine_mm < _VERTEBRA_MM and spine_mm + _AORTIC_BULGE_MM < aorta_mm < _AORTA_MM):
+            return False
+        heart_mm, roughness_mm = self._border(self.lung, *_AT_HEART)
+        other_mm, _ = self._border(self.mirrored_lung, *_AT_HEART)
+        return heart_mm > _ATRIUM_MM and (roughness_mm < _HEART_ROUGHNESS_MM or other_mm < _ATRIUM_MM)
 
-    def _border(self, from_back_mm: tuple[int, int], height_mm: tuple[int, int]) -> tuple[float, float]:
-        """The usual distance from the midline and roughness of the lung's inner border. NaN if it has none there."""
+    def _border(self, lung: Mask, from_back_mm: tuple[int, int], height_mm: tuple[int, int]) -> tuple[float, float]:
+        """The usual distance from the midline and roughness of a lung's inner border. NaN if it has none there."""
         rows = (self.from_back_mm > from_back_mm[0]) & (self.from_back_mm <= from_back_mm[1])
         rows &= (self.height_mm > height_mm[0]) & (self.height_mm <= height_mm[1])
-        z, y = np.nonzero(rows[..., 0] & self.lung.any(axis=2))
+        z, y = np.nonzero(rows[..., 0] & lung.any(axis=2))
         if not len(z):
             return np.nan, np.nan
-        x = np.where(self.lung[z, y], self.lateral_mm, np.inf).argmin(axis=1)
+        x = np.where(lung[z, y], self.lateral_mm, np.inf).argmin(axis=1)
         return float(np.median(self.lateral_mm[x])), float(np.median(self.roughness_mm[z, y, x]))
 
     def steps(self, length_mm: float) -> int:

@@ -165,6 +165,12 @@ def test_a_real_right_upper_consolidation(test_data):
     assert found.sides[LEFT].whole.involved_pct < 1
 
 
+def test_a_real_mass_against_the_heart_is_as_large_in_a_mirrored_scan(test_data):
+    ct = read_scan(test_data / "ct/scans/lung1-001.nii.gz").ct
+    left, right = read(ct).sides[LEFT], read(Volume(ct.voxels[..., ::-1].copy(), ct.grid)).sides[RIGHT]
+    assert right.whole.consolidation_pct == pytest.approx(left.whole.consolidation_pct, rel=0.1)
+
+
 @pytest.mark.parametrize("given", [False, True], ids=["segmented", "given mask"])
 def test_a_real_mass_is_found_where_its_contour_lies(test_data, given):
     scan = read_scan(test_data / "ct/scans/lung1-001.nii.gz")
