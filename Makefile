@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 # Servers and programs for tests/cluster, from conda-forge.
@@ -31,7 +31,7 @@ install: .venv/installed
 # The extras that bring in PyTorch, so nothing else depends on this. `make test` then tests them too.
 torch: .venv/torch
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/installed: pyproject.toml constraints.txt .python-version
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable .
 	touch $@

@@ -1,6 +1,6 @@
 """Installs tbdask outside the checkout as a user would, and runs the demo and a real scan.
 
-    python benchmarks/installs.py SCAN --pythons python3.11 python3.13
+    python benchmarks/installs.py SCAN [--pythons python3.14]
 
 Each interpreter gets two new environments, with the newest dependencies: one from a wheel, and one from this clone's
 git URL, which leaves out what is not committed. Exits 1 if any of them fails.

@@ -26,7 +26,7 @@ Indices = NDArray[np.intp]
 
 
 class AboveMeanCorrelation(TransformerMixin, BaseEstimator):
-    def fit(self, features: Floats, labels: Indices) -> "AboveMeanCorrelation":
+    def fit(self, features: Floats, labels: Indices) -> AboveMeanCorrelation:
         correlations = np.abs(r_regression(features, labels))
         self.kept_ = correlations > correlations.mean()
         return self

@@ -44,7 +44,7 @@ def simulate(scans: int, slices: int, features: int, seed: int) -> tuple[list[Fl
 class GridSearch:
     """A plain search for each voter, on all slices. Every scan must have as many slices."""
 
-    def fit(self, scans: list[Floats], labels: Indices, patients: Indices) -> "GridSearch":
+    def fit(self, scans: list[Floats], labels: Indices, patients: Indices) -> GridSearch:
         length = len(scans[0])
         self.scaler = StandardScaler()
         points, classes = self.scaler.fit_transform(np.concatenate(scans)), labels.repeat(length)
@@ -52,7 +52,7 @@ class GridSearch:
         splits = PredefinedSplit(assign_folds(labels, patients, FOLDS, seed=0).repeat(length))
         grids = {
             DecisionTreeClassifier(min_weight_fraction_leaf=SMALLEST_LEAF, random_state=0): {"max_depth": GRIDS[Tree]},
-            LogisticRegression(tol=TOLERANCE, max_iter=1000): {"C": GRIDS[Logistic]},
+            LogisticRegression(tol=TOLERANCE, max_iter=1000): {"alpha": np.reciprocal(GRIDS[Logistic], dtype=float)},
             GaussianNB(): {"var_smoothing": GRIDS[Bayes]},
         }
         with sklearn.config_context(enable_metadata_routing=True):
@@ -65,6 +65,7 @@ class GridSearch:
             for search in self.voters:
                 search.fit(points, classes, sample_weight=weights)
         self.best_params_ = {name: value for search in self.voters for name, value in search.best_params_.items()}
+        self.best_params_["alpha"] **= -1  # as a C, like ours
         return self
 
     def predict_proba(self, scans: list[Floats]) -> Reals:

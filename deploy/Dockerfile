@@ -1,7 +1,7 @@
 # From the repository's root:    docker build --file deploy/Dockerfile --tag tbdask .
 
-# Any image with Python 3.11 or later, its venv module, and bash.
-ARG BASE=docker.io/library/python:3.11-slim-bookworm
+# Any image with Python 3.14, its venv module, and bash.
+ARG BASE=docker.io/library/python:3.14-slim-trixie
 
 FROM ${BASE} AS build
 ARG EXTRAS=s3

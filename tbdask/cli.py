@@ -220,7 +220,7 @@ def export(
     print(export_results(folder, what, on_disk(to, "--to"), overwrite=overwrite).summary)
 
 
-def _exit_by_outcome(summaries: "list[Summary]") -> None:
+def _exit_by_outcome(summaries: list[Summary]) -> None:
     if any(summary.status == "failed" for summary in summaries):
         raise typer.Exit(SOME_FAILED)
 

@@ -1,12 +1,16 @@
 """What tbdask imports, against what it declares and what a command needs."""
 
 import ast
+import inspect
 import re
 import subprocess
 import sys
 import tomllib
 from importlib.metadata import packages_distributions
 from pathlib import Path
+
+import tbdask
+from tbdask.store.results import Results
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -47,3 +51,9 @@ def test_a_run_starts_without_what_only_models_and_tables_need():
     packages = packages_after("-c", "import tbdask.pipeline.preload, tbdask.pipeline.run")
     assert "distributed" in packages
     assert not packages & {"boto3", "dask_image", "igraph", "openpyxl", "pandas", "sklearn", "torch", "xarray"}
+
+
+def test_the_public_signatures_can_be_inspected():
+    functions = [getattr(tbdask, name) for name in tbdask.__all__] + list(vars(Results).values())
+    signatures = [inspect.signature(function) for function in functions if inspect.isfunction(function)]
+    assert len(signatures) > 4

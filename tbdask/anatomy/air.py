@@ -29,7 +29,7 @@ class Air:
     walled: Mask
     """`inner` without its thin walls: junctions, bronchial walls, the diaphragm. Organs come apart here."""
 
-    def __getitem__(self, box: Slices) -> "Air":
+    def __getitem__(self, box: Slices) -> Air:
         return Air(*(getattr(self, field.name)[box] for field in fields(self)))
 
 

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from tbdask.anatomy.box import Box, as_shape
 from tbdask.anatomy.coarse import around
 from tbdask.anatomy.filters import smooth
-from tbdask.anatomy.grid import Scalar, Volume
+from tbdask.anatomy.grid import Volume
 from tbdask.anatomy.morphology import AXIAL, dilate, piece_at
 from tbdask.anatomy.rays import directions
 from tbdask.anatomy.resample import Resampler
@@ -50,7 +50,7 @@ def _peaks_beside_lung(lungs: NDArray[np.uint8], ct: Volume[np.int16], half: Hem
     return np.asarray(places[(cross_hu.argmax(axis=-1) == 0) & (cross_hu.mean(axis=-1) > _DENSE_HU)])
 
 
-def _at(voxels: NDArray[Scalar], places: Indices, offsets: Reals) -> NDArray[Scalar]:
+def _at[Scalar: np.generic](voxels: NDArray[Scalar], places: Indices, offsets: Reals) -> NDArray[Scalar]:
     """The voxel nearest to each place plus each offset."""
     steps = np.round(offsets).astype(int)
     index = (np.add.outer(places[:, axis], steps[..., axis]).clip(0, voxels.shape[axis] - 1) for axis in range(3))

@@ -5,14 +5,13 @@ Shapes, spacings, origins and boxes are in that order too.
 """
 
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Shape = tuple[int, int, int]
 Vector = tuple[float, float, float]
-Scalar = TypeVar("Scalar", bound=np.generic)
 
 AIR_HU, TOP_HU = -1024, 3071
 RIGHT, LEFT = 1, 2
@@ -40,7 +39,7 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class Volume(Generic[Scalar]):
+class Volume[Scalar: np.generic]:
     """Voxels that know where they lie."""
 
     voxels: NDArray[Scalar]
@@ -55,7 +54,7 @@ class SourceGrid:
     affine: tuple[tuple[float, ...], ...]
 
     @classmethod
-    def of(cls, shape: tuple[int, ...], affine: NDArray[Any]) -> "SourceGrid":
+    def of(cls, shape: tuple[int, ...], affine: NDArray[Any]) -> SourceGrid:
         return cls((int(shape[0]), int(shape[1]), int(shape[2])), tuple(map(tuple, affine.tolist())))
 
 

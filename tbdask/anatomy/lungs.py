@@ -31,7 +31,7 @@ def aerated_lungs(ct: Volume[np.int16]) -> NDArray[np.uint8]:
     """The lung that holds air, with its vessels and the lesions that it encloses."""
     steps, reduced_mm = reduction(ct.grid.spacing_mm)
     box, outlines = _outlines(find_air(block_means(ct.voxels, steps)), reduced_mm)
-    full_box = tuple(map(_enlarged, box, steps))
+    full_box = tuple(map(_enlarged, box, steps, strict=True))
     lungs = np.zeros(ct.grid.shape, np.uint8)
     _refine(lungs[full_box], outlines, ct.voxels[full_box], steps, ct.grid.spacing_mm)
     if not lungs[full_box].any():
@@ -84,7 +84,7 @@ def _refine(
         if not (near := reduced > _NEAR_LUNG).any():
             continue
         _, *spans = bounding_box(near, margin=2)  # one for the interpolation, and one for the blur
-        rows, columns = map(_enlarged, spans, steps[1:])
+        rows, columns = map(_enlarged, spans, steps[1:], strict=True)
         right, left = _interpolated(_interpolated(reduced, x[columns], axis=2), y[rows], axis=1)
         aerated = ndimage.gaussian_filter(hu[index, rows, columns], blur, output=np.float32, truncate=2) < AERATED_HU
         cover = np.maximum(right, left)

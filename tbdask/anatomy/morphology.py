@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tbdask.anatomy.box import Box
 from tbdask.anatomy.distances import squared_distance_mm2
-from tbdask.anatomy.grid import Scalar, Shape, Vector
+from tbdask.anatomy.grid import Shape, Vector
 from tbdask.arrays import Indices, Mask
 
 Labels = NDArray[np.unsignedinteger]
@@ -33,17 +33,21 @@ def bounding_box(voxels: NDArray[Any], margin: int = 0) -> Slices:
     return (whole.tightened(voxels) or whole).grown(margin).overlap(whole).slices
 
 
-def dilate(voxels: NDArray[Scalar], axes: tuple[int, ...] = (0, 1, 2), *, times: int = 1) -> NDArray[Scalar]:
+def dilate[Scalar: np.generic](
+    voxels: NDArray[Scalar], axes: tuple[int, ...] = (0, 1, 2), *, times: int = 1
+) -> NDArray[Scalar]:
     """The maximum over three voxels along each axis. Shifted views are far faster than SciPy's general filter."""
     return _sweep(np.maximum, voxels, axes * times)
 
 
-def erode(voxels: NDArray[Scalar], axes: tuple[int, ...] = (0, 1, 2), *, times: int = 1) -> NDArray[Scalar]:
+def erode[Scalar: np.generic](
+    voxels: NDArray[Scalar], axes: tuple[int, ...] = (0, 1, 2), *, times: int = 1
+) -> NDArray[Scalar]:
     """The minimum over three voxels along each axis. Nothing is worn away from the array's own faces."""
     return _sweep(np.minimum, voxels, axes * times)
 
 
-def _sweep(choose: np.ufunc, voxels: NDArray[Scalar], axes: tuple[int, ...]) -> NDArray[Scalar]:
+def _sweep[Scalar: np.generic](choose: np.ufunc, voxels: NDArray[Scalar], axes: tuple[int, ...]) -> NDArray[Scalar]:
     """Shifting the flattened array makes one long loop. It wraps around at the two faces, which are then redone."""
     for axis in (axis for axis in axes if voxels.shape[axis] > 1):
         source, voxels = np.ascontiguousarray(voxels), np.empty(voxels.shape, voxels.dtype)
@@ -140,8 +144,8 @@ def each_piece(mask: Mask, margin: int = 0, least: int = 1) -> Iterator[tuple[Sl
     sizes, starts, stops = _extents(labels, mask[outer])
     starts, stops = np.maximum(0, starts - margin), stops + margin
     for label in (np.flatnonzero(sizes[1:] >= least) + 1).tolist():
-        box = tuple(map(slice, (starts[label] + corner).tolist(), (stops[label] + corner).tolist()))
-        yield box, labels[tuple(map(slice, starts[label], stops[label]))] == label
+        box = tuple(map(slice, (starts[label] + corner).tolist(), (stops[label] + corner).tolist(), strict=True))
+        yield box, labels[tuple(map(slice, starts[label], stops[label], strict=True))] == label
 
 
 def _extents(labels: Labels, mask: Mask) -> tuple[Indices, Indices, Indices]:

@@ -12,7 +12,7 @@ from nibabel.orientations import inv_ornt_aff, io_orientation
 from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
-from tbdask.anatomy.grid import Grid, Scalar, Shape, SourceGrid, Volume
+from tbdask.anatomy.grid import Grid, Shape, SourceGrid, Volume
 
 Affine = NDArray[np.float64]
 Order = Literal[0, 1]
@@ -33,14 +33,14 @@ def coincide(source: SourceGrid, grid: Grid) -> bool:
     return _reordering(_index_map(source.affine, grid.affine), source.shape[::-1], grid.shape) is not None
 
 
-def from_source_grid(
+def from_source_grid[Scalar: np.generic](
     voxels: NDArray[Scalar], source: SourceGrid, grid: Grid, *, order: Order = 0, fill: int = 0
 ) -> Volume[Scalar]:
     """Voxels in file order, placed on `grid` by nearest neighbour (order 0) or linearly (order 1)."""
     return Volume(_transform(voxels.T, _index_map(source.affine, grid.affine), grid.shape, order, fill), grid)
 
 
-def empty_in_file_order(source: SourceGrid, dtype: type[Scalar]) -> NDArray[Scalar]:
+def empty_in_file_order[Scalar: np.generic](source: SourceGrid, dtype: type[Scalar]) -> NDArray[Scalar]:
     """An array to read a file into. It lies in memory as on the upright grid, so placing it there needs no copy."""
     grid = upright_grid(source)
     if not (reordering := _reordering(_index_map(source.affine, grid.affine), source.shape[::-1], grid.shape)):
@@ -98,7 +98,9 @@ def _reordering(index_map: Affine, have: Shape, want: Shape) -> tuple[list[int],
     return (flips, order) if np.abs((index_map - exact) @ corners(want)).max() <= _SLACK_VOXELS else None
 
 
-def _transform(voxels: NDArray[Scalar], index_map: Affine, shape: Shape, order: Order, fill: int) -> NDArray[Scalar]:
+def _transform[Scalar: np.generic](
+    voxels: NDArray[Scalar], index_map: Affine, shape: Shape, order: Order, fill: int
+) -> NDArray[Scalar]:
     if reordering := _reordering(index_map, voxels.shape, shape):
         flips, axes = reordering
         return np.ascontiguousarray(np.flip(voxels, tuple(flips)).transpose(axes))
@@ -110,7 +112,7 @@ def _transform(voxels: NDArray[Scalar], index_map: Affine, shape: Shape, order: 
     return result
 
 
-def _transform_in_chunks(
+def _transform_in_chunks[Scalar: np.generic](
     voxels: NDArray[Scalar], index_map: Affine, result: NDArray[Scalar], order: Order, fill: int
 ) -> None:
     import dask.array as da

@@ -28,7 +28,7 @@ class Midline:
     reach: float
 
     @classmethod
-    def of(cls, body: Mask) -> "Midline":
+    def of(cls, body: Mask) -> Midline:
         """From the mean and spread of the body's voxels, which arms and a table barely move."""
         weights, x = body.sum(axis=(0, 1)), np.arange(body.shape[2])
         middle = float(np.average(x, weights=weights))
@@ -41,7 +41,7 @@ class Midline:
     def central(self, width: int) -> Mask:
         return np.asarray(np.abs(np.arange(width) - self.x) <= self.reach)
 
-    def from_column(self, start: int, step: int = 1) -> "Midline":
+    def from_column(self, start: int, step: int = 1) -> Midline:
         """The same line in `voxels[..., start::step]`."""
         return replace(self, x=(self.x - start) / step, reach=self.reach / step)
 

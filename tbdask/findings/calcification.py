@@ -137,7 +137,7 @@ def _in_the_mask(lung: Lung, spot: Spot, focus: _Focus) -> Mask:
 def _focus(lung: Lung, spot: Spot, edge: float, least_hu: float = _LEAST_EDGE_HU) -> _Focus:
     """The voxels that are joined to a peak, down to a share of its density."""
     start = np.maximum(0, spot.peak - voxels(_REACH_MM))
-    box = tuple(map(slice, start, spot.peak + voxels(_REACH_MM) + 1))
+    box = tuple(map(slice, start, spot.peak + voxels(_REACH_MM) + 1, strict=True))
     dense = lung.hu[box] > max(least_hu, edge * lung.hu[tuple(spot.peak)])
     if spot.is_bead:
         dense &= lung.mask[box]  # it may touch a rib

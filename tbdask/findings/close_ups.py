@@ -43,4 +43,4 @@ def _patches(lung: Lung, centres: Indices, half: Indices) -> Floats:
     patches = ndimage.gaussian_filter(
         lung.scan.voxels[tuple(index)], blur, output=np.float32, axes=(1, 2, 3), radius=rim.tolist()
     )
-    return np.asarray(patches[:, *map(slice, rim, rim + 2 * half + 1)])
+    return np.asarray(patches[:, *map(slice, rim, rim + 2 * half + 1, strict=True)])

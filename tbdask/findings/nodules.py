@@ -25,7 +25,7 @@ def find_nodules(lung: Lung, free: Mask) -> tuple[Mask, Indices]:
     nodules = np.zeros(free.shape, bool)
     for peak, radius_mm in zip(peaks[chosen], RADII_MM[roundness.argmax(axis=0)][chosen], strict=True):
         half = np.round(reach(lung, radius_mm + VOXEL_MM)).astype(int)
-        box = tuple(map(slice, np.maximum(0, peak - half), peak + half + 1))
+        box = tuple(map(slice, np.maximum(0, peak - half), peak + half + 1, strict=True))
         nodules[box] |= free[box] & (lung.hu[box] >= (min(lung.hu[tuple(peak)], TISSUE_HU) + lung.normal_hu) / 2)
         nodules[tuple(peak)] = True
     return nodules, peaks[chosen]

@@ -71,7 +71,7 @@ def find_spots(lung: Lung) -> list[Spot]:
         subpleural[kept],
         beads[kept],
     )
-    return list(map(Spot, *columns))
+    return list(map(Spot, *columns, strict=True))
 
 
 def _standing(lung: Lung, peaks: Indices) -> tuple[Floats, Floats]:

@@ -23,14 +23,14 @@ class Layout:
     edges: Indices
 
     @classmethod
-    def of_lung(cls, regions: Volume[np.uint16], extents: Extents, side: int) -> "Layout":
+    def of_lung(cls, regions: Volume[np.uint16], extents: Extents, side: int) -> Layout:
         """From one lung's supervoxels, numbered from 1."""
         centres_mm = extents.centres * regions.grid.spacing_mm + regions.grid.origin_mm
         volumes_ml = extents.sizes.astype(float) * regions.grid.voxel_ml
         return cls(np.full(len(volumes_ml), side, np.uint8), centres_mm, volumes_ml, touching(regions.voxels) - 1)
 
     @classmethod
-    def side_by_side(cls, lungs: Sequence["Layout"]) -> "Layout":
+    def side_by_side(cls, lungs: Sequence[Layout]) -> Layout:
         """No edge joins the lungs, even where they touch: a single one would halve every node's closeness."""
         firsts = np.cumsum([0, *(len(lung.sides) for lung in lungs[:-1])])
         return cls(
@@ -51,7 +51,7 @@ class LungGraph:
     descriptors: Mapping[str, Reals]
 
     @classmethod
-    def of(cls, layout: Layout, features: Mapping[str, Floats]) -> "LungGraph":
+    def of(cls, layout: Layout, features: Mapping[str, Floats]) -> LungGraph:
         if not len(layout.edges):
             raise ScanError(
                 f"The lungs hold {layout.volumes_ml.sum():.0f} mL, too little for two neighbouring supervoxels. "

@@ -63,6 +63,6 @@ def _dated(parts: tuple[str, ...], order: DateOrder) -> datetime | None:
 def _parsed(text: str) -> datetime | None:
     try:
         one, other = (parser.parse(text, default=default, ignoretz=True) for default in _TWO_YEARS)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
     return one.replace(tzinfo=UTC) if one == other else None  # they differ if the text has no year

@@ -35,7 +35,7 @@ class Landmarks:
     gas: Mask
 
     @classmethod
-    def of(cls, ct: Volume[np.int16]) -> "Landmarks":
+    def of(cls, ct: Volume[np.int16]) -> Landmarks:
         grid = survey_grid(ct.grid)
         hu = from_source_grid(ct.voxels.T, SourceGrid.of(ct.grid.shape[::-1], ct.grid.affine), grid).voxels
         return cls(grid, hu >= AERATED_HU, inner_gas(hu))

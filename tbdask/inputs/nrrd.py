@@ -73,9 +73,9 @@ def _flattened(voxels: RawVoxels, layers: int) -> Iterator[NDArray[Any]]:
 def _dtype(header: dict[str, Any]) -> np.dtype[Any]:
     """pynrrd knows the many names of each type, and tells by reading one voxel."""
     voxel = {name: header[name] for name in ("type", "endian") if name in header}
-    return np.asarray(
-        nrrd.read_data(voxel | {"dimension": 1, "sizes": np.ones(1, int), "encoding": "raw"}, io.BytesIO(bytes(8)))
-    ).dtype
+    alone = voxel | {"dimension": 1, "sizes": np.ones(1, int), "encoding": "raw"}
+    dtype: np.dtype[Any] = nrrd.read_data(alone, io.BytesIO(bytes(8))).dtype
+    return dtype
 
 
 def _affines(header: dict[str, Any], steps_mm: NDArray[np.float64], mm_per_unit: float) -> dict[str, Any]:

@@ -134,7 +134,7 @@ class _ZlibStream(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: "WriteableBuffer") -> int:
+    def readinto(self, buffer: WriteableBuffer) -> int:
         view, data = memoryview(buffer), b""
         while not data and not self._inflater.eof:
             wanted = _SLAB_BYTES if self._inflater.needs_input else 0

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tbdask.anatomy.grid import Scalar, Shape, Vector
+from tbdask.anatomy.grid import Shape, Vector
 from tbdask.errors import ScanError
 from tbdask.locations import Location
 
@@ -48,7 +48,7 @@ class StoredImage:
         if min(self.shape) < 2:
             raise ScanError(f"{self.path}: {times(self.shape)} voxels are not a volume. Export the whole series.")
 
-    def read_into(self, voxels: NDArray[Scalar], lowest: int, highest: int) -> NDArray[Scalar]:
+    def read_into[Scalar: np.generic](self, voxels: NDArray[Scalar], lowest: int, highest: int) -> NDArray[Scalar]:
         """Fill an array in file order with the values: scaled, rounded and clipped, with NaN as the lowest.
 
         Only a slab at a time exists in any wider type.

@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from enum import IntEnum
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from tbdask.errors import UsageError, some
 from tbdask.inputs.dates import DateOrder, date_orders, read_date
@@ -20,8 +20,6 @@ _SINCE_START = re.compile(r"\b(follow ?up|fu|after|post|visit|st|nd|rd|th)\b")
 _COURSE = "mid|during|interim", "end|eot|completion", "post|after", "follow ?up|fu"
 _IN_DAYS = re.compile(r"(?<![a-z])(d|days?)(?![a-z])")
 _DAY_SECONDS = 86_400
-
-K = TypeVar("K")
 
 
 class _Phase(IntEnum):
@@ -54,13 +52,13 @@ class Timepoint(NamedTuple):
     kind: str = ""
     readings: frozenset[_Moment] = frozenset()
 
-    def is_spelt_as(self, other: "Timepoint") -> bool:
+    def is_spelt_as(self, other: Timepoint) -> bool:
         return bool(self.text) and self.text == other.text
 
-    def is_same(self, other: "Timepoint") -> bool:
+    def is_same(self, other: Timepoint) -> bool:
         return len(self.readings) == 1 and self.readings == other.readings
 
-    def differs(self, other: "Timepoint") -> bool:
+    def differs(self, other: Timepoint) -> bool:
         """For certain: `week 2` is not `baseline`, but `visit 1` or a date may be."""
         return bool(self.kind) and self.kind == other.kind and self.readings.isdisjoint(other.readings)
 
@@ -69,7 +67,7 @@ class Timepoint(NamedTuple):
         return min(self.readings).value if self.kind == kind and len(self.readings) == 1 else None
 
 
-def read_timepoints(column: Mapping[K, str]) -> dict[K, Timepoint]:
+def read_timepoints[K](column: Mapping[K, str]) -> dict[K, Timepoint]:
     texts = {text for text in column.values() if not is_missing(text)}
     try:
         orders = date_orders(texts)
@@ -79,7 +77,7 @@ def read_timepoints(column: Mapping[K, str]) -> dict[K, Timepoint]:
     return {key: read.get(text, Timepoint()) for key, text in column.items()}
 
 
-def dates_as_days(dates: Mapping[K, Timepoint], days: Iterable[Timepoint]) -> Mapping[K, Timepoint]:
+def dates_as_days[K](dates: Mapping[K, Timepoint], days: Iterable[Timepoint]) -> Mapping[K, Timepoint]:
     """DICOM gives days since the first scan. If those lie on the dates in just one way, the dates become days too."""
     offsets, numbers = {time.day("day") for time in days}, {key: time.day("date") for key, time in dates.items()}
     if len(offsets) < 2 or None in offsets:

@@ -63,7 +63,7 @@ class Job(BaseModel, frozen=True, extra="forbid"):
     voting: VotingSettings = VotingSettings()
 
     @classmethod
-    def load(cls, file: Location | None = None, **overrides: object) -> "Job":
+    def load(cls, file: Location | None = None, **overrides: object) -> Job:
         """The file's settings, if there is one, under every override that is not None."""
         given = {name: value for name, value in overrides.items() if value is not None}
         try:
@@ -113,11 +113,11 @@ class Job(BaseModel, frozen=True, extra="forbid"):
             sections["voting"] = self.voting.model_dump(mode="json") | {"fuse": list(self.fused)}
         return sections
 
-    def under(self, settings: Mapping[str, Any]) -> "Job":
+    def under(self, settings: Mapping[str, Any]) -> Job:
         """With these settings in place of its own. A section's other settings stay."""
         return Job.model_validate(_merged(self.model_dump(exclude_unset=True), settings))
 
-    def keeping_idle_settings(self, earlier: Mapping[str, object]) -> "Job":
+    def keeping_idle_settings(self, earlier: Mapping[str, object]) -> Job:
         """A feature that is not asked for keeps the last run's settings, so that its results stay current."""
         every, busy = (
             {name for feature in features for name in _FEATURE_SETTINGS[feature]}

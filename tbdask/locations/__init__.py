@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from tbdask.errors import UsageError
 from tbdask.locations.s3 import S3Path
@@ -25,9 +25,6 @@ DRAFT = ".draft-"
 
 _URL = re.compile(r"(?P<scheme>[a-z][a-z0-9+]+)://(?P<bucket>[^/]*)(?P<key>.*)", re.IGNORECASE | re.DOTALL)
 _REQUESTS_AT_ONCE = 32
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def is_url(text: str) -> bool:
@@ -83,7 +80,7 @@ def _stamp_if_there(path: Path) -> str:
     return ""
 
 
-def _object_stamp(meta: "ObjectMeta") -> str:
+def _object_stamp(meta: ObjectMeta) -> str:
     return f"{meta['size']} {meta['e_tag'] or meta['last_modified']}"
 
 
@@ -148,11 +145,11 @@ def delete_folder(folder: Location) -> None:
         shutil.rmtree(folder)
 
 
-def each(function: Callable[[T], R], items: Iterable[T], *, at: Location) -> list[R]:
+def each[T, R](function: Callable[[T], R], items: Iterable[T], *, at: Location) -> list[R]:
     """Map a function that waits for the storage `at`. On a disk, threads would only contend for the interpreter."""
     return concurrently(function, items) if isinstance(at, S3Path) else list(map(function, items))
 
 
-def concurrently(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def concurrently[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
         return list(threads.map(function, items))

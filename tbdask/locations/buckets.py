@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tbdask.locations.s3 import S3Path
 
 _PATIENCE = timedelta(seconds=20)
-_RETRIES: "RetryConfig" = {
+_RETRIES: RetryConfig = {
     "max_retries": 100,
     "retry_timeout": _PATIENCE,
     "backoff": {"max_backoff": timedelta(seconds=2)},
@@ -27,7 +27,7 @@ _CREDENTIALS_LAST = timedelta(minutes=10)  # boto3 renews those that have less l
 
 
 @functools.cache
-def bucket_store(bucket: str) -> "S3Store":
+def bucket_store(bucket: str) -> S3Store:
     session, endpoint = _session()
     from obstore.store import S3Store
 
@@ -42,7 +42,7 @@ def bucket_store(bucket: str) -> "S3Store":
 
 
 @contextmanager
-def requesting(path: "S3Path") -> Iterator["S3Store"]:
+def requesting(path: S3Path) -> Iterator[S3Store]:
     """Faults are told in tbdask's own words, as a server's reply can repeat the access key and the session token."""
     store = bucket_store(path.bucket)
     from obstore import exceptions
@@ -97,7 +97,7 @@ def _is_anonymous() -> bool:
     return os.environ.get("AWS_SKIP_SIGNATURE", "").lower() == "true"
 
 
-def _credentials() -> "S3Credential":
+def _credentials() -> S3Credential:
     """A secret that was made with `echo` ends in a newline."""
     keys = _session()[0].get_credentials().get_frozen_credentials()
     return {

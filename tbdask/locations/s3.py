@@ -24,11 +24,11 @@ class S3Path:
     def __str__(self) -> str:
         return f"s3://{self.bucket}/{self.key}".rstrip("/")
 
-    def __truediv__(self, name: str) -> "S3Path":
+    def __truediv__(self, name: str) -> S3Path:
         return S3Path(self.bucket, posixpath.normpath(f"/{self.key}/{name}").lstrip("/"))
 
     @property
-    def parent(self) -> "S3Path":
+    def parent(self) -> S3Path:
         return self / ".."
 
     @property
@@ -39,10 +39,10 @@ class S3Path:
     def suffix(self) -> str:
         return PurePosixPath(self.key).suffix
 
-    def absolute(self) -> "S3Path":
+    def absolute(self) -> S3Path:
         return self
 
-    def head(self) -> "ObjectMeta":
+    def head(self) -> ObjectMeta:
         with requesting(self) as store:
             return store.head(self.key)
 
@@ -58,11 +58,11 @@ class S3Path:
     def exists(self) -> bool:
         return self.is_file() or self.is_dir()
 
-    def listing(self) -> "ListResult[Sequence[ObjectMeta]]":
+    def listing(self) -> ListResult[Sequence[ObjectMeta]]:
         with requesting(self) as store:
             return store.list_with_delimiter(self.key)
 
-    def iterdir(self) -> Iterator["S3Path"]:
+    def iterdir(self) -> Iterator[S3Path]:
         found = self.listing()
         keys = (*found["common_prefixes"], *(entry["path"] for entry in found["objects"]))
         return (S3Path(self.bucket, key) for key in keys if key != self.key)
@@ -88,7 +88,7 @@ class S3Path:
         with requesting(self) as store:
             store.put(self.key, content, use_multipart=False)  # the parts of a killed upload would stay, and be billed
 
-    def replace(self, target: "S3Path") -> None:
+    def replace(self, target: S3Path) -> None:
         """A copy and then a deletion, within the bucket."""
         with requesting(self) as store:
             store.rename(self.key, target.key)
@@ -118,7 +118,7 @@ class _Reader(io.RawIOBase):
         self._position = offset + (0, self._position, self._meta["size"])[whence]
         return self._position
 
-    def readinto(self, buffer: "WriteableBuffer") -> int:
+    def readinto(self, buffer: WriteableBuffer) -> int:
         if self._position >= self._meta["size"]:
             return 0
         if not 0 <= self._position - self._block_start < len(self._block):

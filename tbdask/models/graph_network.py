@@ -54,7 +54,7 @@ def train(images: Floats, classes: Indices, held_out: Mask, epochs: int, seed: i
     learning, checking = (torch.tensor(np.flatnonzero(part)) for part in (~held_out, held_out))
     importance = torch.tensor(_balancing(classes, held_out), dtype=torch.float32, device=device())
     with seeded(seed):
-        network = Network(images.shape[1], classes.max() + 1).to(device())
+        network = Network(images.shape[1], int(classes.max()) + 1).to(device())
         optimiser = torch.optim.Adam(network.parameters(), LEARNING_RATE, fused=True)
         best, lowest_loss, last_gain = (-inf, -inf), inf, 0
         for epoch in range(1, epochs + 1):

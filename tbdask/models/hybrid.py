@@ -45,7 +45,7 @@ class HybridVoting(BaseEstimator):  # type: ignore[misc]
         parts = [*enumerate(self.votings_), *([(_HEAD, self.head_)] if self.head_ else [])]
         return {f"{name}.{key}": array for name, part in parts for key, array in part.to_arrays().items()}
 
-    def restored(self, arrays: Arrays) -> "HybridVoting":
+    def restored(self, arrays: Arrays) -> HybridVoting:
         """A copy of this estimator, fitted as the one that gave the arrays."""
         parts: dict[str, dict[str, NDArray[Any]]] = {}
         for key, array in arrays.items():

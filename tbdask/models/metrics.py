@@ -62,8 +62,7 @@ def calibration_slope(positive: Mask, probabilities: Reals) -> float:
     if not (len(ones) and len(others) and ones.min() < others.max() and others.min() < ones.max()):
         return np.nan
     standard = (log_odds - log_odds.mean()) / log_odds.std()
-    heavy = np.full(len(positive), 1e9)  # outweighs the penalty, whose own setting scikit-learn has renamed
-    fit = LogisticRegression(tol=1e-8, max_iter=1000).fit(standard[:, None], positive, heavy)
+    fit = LogisticRegression(alpha=1e-9, tol=1e-8, max_iter=1000).fit(standard[:, None], positive)
     return float(fit.coef_[0, 0] / log_odds.std())
 
 

@@ -59,12 +59,11 @@ class Logistic(NamedTuple):
 
     @classmethod
     def path(cls, slices: Slices, costs: Sequence[float]) -> Iterator[Self]:
-        """Each C starts from the solution for the one before. It scales the weights, as scikit-learn has renamed it."""
-        points, classes, weights = slices
+        """Each C starts from the solution for the one before."""
         learner = LogisticRegression(tol=TOLERANCE, max_iter=1000, warm_start=True)
         for cost in costs:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                learner.fit(points, classes, cost * weights)
+                learner.set_params(alpha=1 / cost).fit(*slices)
             slopes, offsets = learner.coef_.astype(np.float64), learner.intercept_.astype(np.float64)
             if len(slopes) == 1:
                 slopes, offsets = np.vstack([np.zeros_like(slopes), slopes]), np.append(0, offsets)

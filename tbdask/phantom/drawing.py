@@ -41,7 +41,7 @@ def tube_cover(tube: Tube, grid: Grid) -> tuple[Slices, Field]:
     ends, reach_mm = np.stack([tube.start_mm, tube.end_mm]), tube.radius_mm + edge_mm
     low = np.clip(np.floor((ends.min(0) - reach_mm) / grid.spacing_mm), 0, grid.shape).astype(int)
     high = np.clip(np.ceil((ends.max(0) + reach_mm) / grid.spacing_mm) + 1, 0, grid.shape).astype(int)
-    box = tuple(map(slice, low, high))
+    box = tuple(map(slice, low, high, strict=True))
     z, y, x = (i * step - start for i, step, start in zip(np.ogrid[box], grid.spacing_mm, tube.start_mm, strict=True))
     dz, dy, dx = axis = tube.end_mm - tube.start_mm
     along = np.clip((z * dz + y * dy + x * dx) / max(axis @ axis, 1e-9), 0, 1)

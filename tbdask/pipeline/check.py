@@ -92,7 +92,7 @@ def _find(scans: Location, job: Job, blocking: list[str]) -> Cohort:
 
 def _people(
     cohort: Cohort, scans: Location, job: Job, saved: SavedModel | None, blocking: list[str]
-) -> "tuple[Labels | None, Roster, list[str]]":
+) -> tuple[Labels | None, Roster, list[str]]:
     labels, nobody = None, Roster(members={})
     try:
         labels = read_cohort_labels(job, cohort, saved) if saved or not job.model else None

@@ -5,7 +5,6 @@ import hashlib
 import logging
 import sys
 import warnings
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ import timm
 import torch
 
 from tbdask.errors import UsageError, explained, some
+from tbdask.pipeline.old_weights import refuse_old_format
 
 _WRAPPERS = "state_dict", "model"  # where training scripts keep the weights
 
@@ -31,6 +31,7 @@ def load(network: Any, name: str, config: Any, file: Path | None) -> None:
         except PermissionError as error:
             raise UsageError(explained(error)) from None
         except Exception as error:  # torch raises whatever its unpickler runs into
+            refuse_old_format(path)
             raise UsageError(
                 f"{path} is not a whole safetensors file, nor a torch state dict that loads without running code "
                 f"({type(error).__name__}). {_advice(name, config)}"
@@ -82,13 +83,13 @@ def _advice(name: str, config: Any) -> str:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    """Where the format allows, the file is mapped, so that a classifier's weights are never read."""
+    """The file is mapped, so that a classifier's weights are never read."""
     with path.open("rb") as file:
         is_safetensors = file.read(9)[8:] == b"{"  # a length, and then a JSON header
     if is_safetensors:
         state = safetensors.torch.load_file(path)
     else:
-        state = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+        state = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
     state = next((state[key] for key in _WRAPPERS if isinstance(state.get(key), dict)), state)
     return {key: values for key, values in timm.models.clean_state_dict(state).items() if torch.is_tensor(values)}
 

@@ -95,7 +95,7 @@ def remote_cluster(scheduler: str, tls: Path | None = None) -> Client:
         if "://" not in address:
             address = f"{'tls' if tls else 'tcp'}://{address}"
         get_address_host_port(address)  # a client that is given a malformed address takes a minute to close
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         raise UsageError(
             f"--scheduler {scheduler} is neither a scheduler file nor an address such as tcp://HOST:PORT."
         ) from None
@@ -116,7 +116,7 @@ def as_outage() -> Iterator[None]:
     """Dask's ways of saying that the cluster has failed, in words for the user."""
     try:
         yield
-    except (CancelledError, ClosedClientError, CommClosedError):
+    except CancelledError, ClosedClientError, CommClosedError:
         raise OutageError("The connection to the Dask scheduler was lost.") from None
     except KilledWorker as error:
         raise OutageError(f"Workers kept dying in {key_split(error.task)}, most likely for lack of memory.") from None

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from distributed import Future, KilledWorker
 
@@ -19,8 +19,6 @@ from tbdask.pipeline.work import Work
 from tbdask.store.claim import Claim
 from tbdask.store.records import Failure
 from tbdask.store.stages import Finished, Stage, VolumesRecord, stages_of
-
-T = TypeVar("T")
 
 _DEATHS_ALONE = 3  # Fewer could be chance, such as pre-emption.
 _TRIES_ALONE = 5
@@ -167,7 +165,7 @@ def _error_of(future: Future[Timed[None]]) -> BaseException | None:
     return None
 
 
-def _outcome(stage: str, future: Future[Timed[T]]) -> T:
+def _outcome[T](stage: str, future: Future[Timed[T]]) -> T:
     try:
         result: Timed[T] = future.result()
     except Exception as error:

@@ -6,16 +6,14 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 from distributed import Client, Future
 from distributed.comm.core import CommClosedError
 
-T = TypeVar("T")
-
 # A scan's work is a generator. It yields the tasks that it has newly submitted and waits for, and is sent each
 # of them when that has ended.
-Steps = Generator[list[Future[Any]], Future[Any], T]
+type Steps[T] = Generator[list[Future[Any]], Future[Any], T]
 
 _SURVEY_EVERY_S = 1.0
 _LONGER_THAN_A_RESTART = 20  # surveys

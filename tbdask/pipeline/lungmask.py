@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from tbdask.anatomy.grid import Volume
 from tbdask.anatomy.sides import assign_sides
 from tbdask.errors import ScanError, UsageError
+from tbdask.pipeline.old_weights import refuse_old_format
 from tbdask.store.records import Fingerprint
 
 _SLICES_AT_ONCE_ON_GPU = 20  # on a CPU, a second slice would only cost memory
@@ -39,6 +40,7 @@ class Lungmask:
         try:
             get_model("R231", str(weights))
         except Exception as error:  # torch raises whatever its unpickler runs into
+            refuse_old_format(weights)
             raise UsageError(f"{weights} holds no weights for lungmask ({type(error).__name__}). {advice}") from None
         return cls(weights.absolute(), Fingerprint.of(weights).sha256)
 

@@ -37,11 +37,11 @@ class Plan:
     earlier: Roster
     dicom: DicomFolders | None
     """If they differ from those that are stored."""
-    labels: "Labels | None"
+    labels: Labels | None
     saved: SavedModel | None
     backbone: Backbone
 
-    def clinical(self) -> "pd.DataFrame":
+    def clinical(self) -> pd.DataFrame:
         """Without a table, the columns that a saved model takes are there, and empty."""
         import pandas as pd
 
@@ -100,7 +100,7 @@ def _find_cohort(scans: Location, job: Job, folder: OutputFolder, earlier: Roste
     )
 
 
-def read_cohort_labels(job: Job, cohort: Cohort, saved: SavedModel | None) -> "Labels | None":
+def read_cohort_labels(job: Job, cohort: Cohort, saved: SavedModel | None) -> Labels | None:
     if not (path := job.labels):
         return None
     from tbdask.inputs.labels.expected import Expected

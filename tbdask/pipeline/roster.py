@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tbdask.inputs.labels.table import Labels
 
 
-def draw_up(cohort: Cohort, scans: Location, labels: "Labels | None", earlier: Roster) -> tuple[Roster, list[str]]:
+def draw_up(cohort: Cohort, scans: Location, labels: Labels | None, earlier: Roster) -> tuple[Roster, list[str]]:
     """The scans that are present, and notes. A manifest outranks a label table, which counts until the next one."""
     table_patients = labels.patients.to_dict() if labels else earlier.table_patients
     table_timepoints = dict(labels.timepoints) if labels else earlier.table_timepoints

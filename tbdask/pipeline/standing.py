@@ -49,6 +49,6 @@ def _paths(work: Work) -> list[Source]:
 
 def _unchanged_inputs(work: Work) -> Inputs | None:
     inputs, paths = work.store.read(Inputs), _paths(work)
-    if inputs and len(inputs.files) == len(paths) and all(map(Fingerprint.holds_for, inputs.files, paths)):
+    if inputs and len(inputs.files) == len(paths) and all(map(Fingerprint.holds_for, inputs.files, paths, strict=True)):
         return inputs
     return None

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from dask.local import get_sync
@@ -20,13 +20,11 @@ from tbdask.pipeline.retirement import stop_if_abandoned
 from tbdask.store.scan import ScanStore
 from tbdask.store.stages import Made, StageRecord
 
-T = TypeVar("T")
-
 TaskGraph = Sequence[Task]  # The last one gives the result.
 
 
 @dataclass(frozen=True)
-class Timed(Generic[T]):
+class Timed[T]:
     """A task's value, and the seconds that it and every task before it took, by task."""
 
     value: T
@@ -64,13 +62,13 @@ class Tasks:
     submitter: Submitter
     priority: int
 
-    def __call__(self, function: Callable[..., T], *arguments: object) -> "Future[Timed[T]]":
+    def __call__[T](self, function: Callable[..., T], *arguments: object) -> Future[Timed[T]]:
         call = partial(_run, self.submitter.needs, function, *arguments)  # Dask would search bare arguments for tasks.
         future = self.submitter.client.submit(call, key=_new_key(function), priority=self.priority)
         self.submitter.anchor([future.key], future)
         return future
 
-    def spread(self, stage: TaskGraph) -> "Future[Timed[StageRecord]]":
+    def spread(self, stage: TaskGraph) -> Future[Timed[StageRecord]]:
         """In one go, they cost the scheduler less than one by one."""
         last: Future[Any] = self.submitter.client.get(_by_key(stage), stage[-1].key, sync=False, priority=self.priority)
         self.submitter.anchor(_by_key(stage), last)
@@ -112,7 +110,7 @@ def _by_key(tasks: TaskGraph) -> dict[Key, Task]:
     return {task.key: task for task in tasks}
 
 
-def _run(needs: Needs, function: Callable[..., T], *arguments: object) -> Timed[T]:
+def _run[T](needs: Needs, function: Callable[..., T], *arguments: object) -> Timed[T]:
     require(needs)
     stop_if_abandoned()
     seconds: dict[str, float] = {}

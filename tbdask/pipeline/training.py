@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import dask.config
 import pandas as pd
@@ -18,7 +18,6 @@ from distributed import Client, Future, as_completed
 from tbdask.models.learner import Classifier, Frames, Learner, Samples, score_together
 from tbdask.models.splits import FINAL, Splits
 
-T = TypeVar("T")
 Partition = Mapping[str, Delayed | pd.DataFrame]  # the same scans' rows, by table
 
 _SAY_EVERY_S = 30
@@ -66,7 +65,7 @@ class Trainer:
             sent = self.submit(partial(tuple[Classifier, ...], classifiers))
         return self._pooled(self._score(learner, sent, scans))
 
-    def submit(self, function: Callable[..., T], *futures: object) -> Future[T]:
+    def submit[T](self, function: Callable[..., T], *futures: object) -> Future[T]:
         """Other arguments belong in a partial, where Dask does not search them for futures."""
         future: Future[T] = self.client.submit(self._vetted(function), *futures, pure=False)
         return future
@@ -81,7 +80,7 @@ class Trainer:
         task = delayed(self._vetted(function))
         return list(self.client.compute([task(*futures, each) for each in self.partitions(learner.tables, scans)]))
 
-    def _vetted(self, function: Callable[..., T]) -> Callable[..., T]:
+    def _vetted[T](self, function: Callable[..., T]) -> Callable[..., T]:
         vet = self.vet
 
         def training(*arguments: object) -> T:

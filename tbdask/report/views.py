@@ -27,7 +27,7 @@ class Block:
     high_mm: Reals
 
     @classmethod
-    def of(cls, box: Box, grid: Grid) -> "Block":
+    def of(cls, box: Box, grid: Grid) -> Block:
         low_mm, high_mm = (np.array([box.start, box.stop]) - 0.5) * grid.spacing_mm + grid.origin_mm
         return cls(low_mm, high_mm)
 
@@ -35,10 +35,10 @@ class Block:
     def extent_mm(self) -> Reals:
         return self.high_mm - self.low_mm
 
-    def grown(self, margin_mm: Any) -> "Block":
+    def grown(self, margin_mm: Any) -> Block:
         return Block(self.low_mm - margin_mm, self.high_mm + margin_mm)
 
-    def overlap(self, other: "Block") -> "Block":
+    def overlap(self, other: Block) -> Block:
         return Block(np.maximum(self.low_mm, other.low_mm), np.minimum(self.high_mm, other.high_mm))
 
     def box(self, grid: Grid) -> Box:

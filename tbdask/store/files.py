@@ -3,13 +3,11 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from tbdask.locations import Location, put
 
-Stored = TypeVar("Stored", bound=BaseModel)
 Files = Iterable[tuple[str, bytes]]  # names and contents, made as they are asked for
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -19,11 +17,11 @@ def write_json(path: Location, content: BaseModel) -> None:
     put(path, content.model_dump_json(indent=1).encode())
 
 
-def read_json(path: Location, kind: type[Stored]) -> Stored | None:
+def read_json[Stored: BaseModel](path: Location, kind: type[Stored]) -> Stored | None:
     """None if the file is absent, or damaged as a power cut can leave it."""
     try:
         return kind.model_validate_json(path.read_bytes())
-    except (FileNotFoundError, ValidationError):
+    except FileNotFoundError, ValidationError:
         return None
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Self, TypeVar
+from typing import Self
 
 from pydantic import JsonValue
 
@@ -34,8 +34,6 @@ FORMAT_VERSION = 1
 _PROGRAM = "tbdask"
 _PACKAGES = (_PROGRAM, "dask", "dask-image", "nibabel", "numba", "numpy", "scikit-learn", "scipy", "zarr")
 _CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", CLAIMS}
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -78,7 +76,7 @@ class OutputFolder:
     def scan(self, scan: str) -> ScanStore:
         return ScanStore(self.root, scan)
 
-    def each(self, function: Callable[[ScanStore], T], scans: Iterable[str]) -> list[T]:
+    def each[T](self, function: Callable[[ScanStore], T], scans: Iterable[str]) -> list[T]:
         return each(function, map(self.scan, scans), at=self.root)
 
     def recorded(self, kind: type[Inputs | Failure]) -> list[str]:

@@ -33,7 +33,7 @@ class Fingerprint(BaseModel, frozen=True):
     def holds_for(self, source: Source) -> bool:
         try:
             return self.stamp == stamp_of(source)
-        except (OSError, ScanError):
+        except OSError, ScanError:
             return False
 
 

@@ -4,7 +4,6 @@ import os
 import posixpath
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import TypeVar
 
 from tbdask.locations import Location, delete_folder, move, put, size, sizes_below
 from tbdask.store.claim import Claim
@@ -12,8 +11,6 @@ from tbdask.store.files import Files, read_json, write_json
 from tbdask.store.records import Failure, Inputs, Published, Record
 from tbdask.store.stages import STAGES, Finished, Stage, StageRecord, VolumesRecord, chain
 from tbdask.store.volumes import LABELS, METADATA, image_folder, label_list
-
-AnyRecord = TypeVar("AnyRecord", bound=Record)
 
 
 @dataclass(frozen=True)
@@ -43,10 +40,10 @@ class ScanStore:
     def report(self) -> Location:
         return self.root / f"reports/{self.id}.html"
 
-    def read(self, kind: type[AnyRecord]) -> AnyRecord | None:
+    def read[AnyRecord: Record](self, kind: type[AnyRecord]) -> AnyRecord | None:
         return read_json(self.file(kind.name), kind)
 
-    def require(self, kind: type[AnyRecord]) -> AnyRecord:
+    def require[AnyRecord: Record](self, kind: type[AnyRecord]) -> AnyRecord:
         """A record that is known to have been written."""
         return kind.model_validate_json(self.file(kind.name).read_bytes())
 

@@ -5,7 +5,7 @@ them whole. Its key is a hash of all that they depend on.
 """
 
 from collections.abc import Iterable
-from typing import ClassVar, NamedTuple, TypeVar, cast
+from typing import ClassVar, NamedTuple, cast
 
 from pydantic import BaseModel, Field
 
@@ -20,7 +20,7 @@ GIVEN, SEGMENTED = "given", "segmented"  # mask sources; a segmenter other than 
 
 
 class StageRecord(Record, frozen=True, ser_json_inf_nan="constants"):
-    follows: ClassVar["Stage | None"] = None
+    follows: ClassVar[Stage | None] = None
     method_version: ClassVar[int]  # goes up whenever the results change, which makes stored ones stale
     images: ClassVar[tuple[str, ...]] = ()  # in the scan's Zarr group
     tables: ClassVar[tuple[str, ...]] = ()
@@ -32,7 +32,6 @@ class StageRecord(Record, frozen=True, ser_json_inf_nan="constants"):
 
 
 Stage = type[StageRecord]
-AnyStage = TypeVar("AnyStage", bound=StageRecord)
 
 
 class Made(NamedTuple):
@@ -51,7 +50,7 @@ class Finished:
     def __contains__(self, stage: Stage) -> bool:
         return stage in self._records
 
-    def __getitem__(self, stage: type[AnyStage]) -> AnyStage:
+    def __getitem__[AnyStage: StageRecord](self, stage: type[AnyStage]) -> AnyStage:
         return cast("AnyStage", self._records[stage])
 
     def add(self, record: StageRecord) -> None:

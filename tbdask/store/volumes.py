@@ -47,7 +47,7 @@ def label_list(images: Iterable[str]) -> bytes:
     return written[METADATA].to_bytes()
 
 
-def open_array(image: Location) -> "zarr.Array[Any]":
+def open_array(image: Location) -> zarr.Array[Any]:
     return zarr.open_array(_readable(image), path="0", mode="r", zarr_format=3)
 
 
@@ -83,7 +83,7 @@ def slabs(box: Box, step: int = 2 * CHUNK[0]) -> list[Box]:
 class _BucketReader:
     """On S3, Zarr's concurrent requests save more time than its copies cost."""
 
-    array: "zarr.Array[Any]"
+    array: zarr.Array[Any]
 
     def __getitem__(self, index: tuple[slice, ...], /) -> NDArray[Any]:
         """A shard at a time, as Zarr buffers all the shards that one call reads."""
@@ -94,7 +94,7 @@ class _BucketReader:
         return block
 
 
-def _readable(image: Location) -> "LocalStore | _BucketImage":
+def _readable(image: Location) -> LocalStore | _BucketImage:
     return _BucketImage(image) if isinstance(image, S3Path) else LocalStore(image, read_only=True)
 
 

@@ -51,7 +51,7 @@ def haralick(levels: NDArray[np.uint8], mask: Mask | None = None) -> Reals:
     if not filled:
         tables[0, round(levels[mask].mean()) if mask.any() else 0] = 1
         filled = [tables[0]]
-    return np.array([_features(table) for table in filled]).mean(axis=0)  # type: ignore[no-any-return]
+    return np.array([_features(table) for table in filled]).mean(axis=0)
 
 
 @kernel

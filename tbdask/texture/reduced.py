@@ -30,7 +30,7 @@ class Patch:
     values: Floats
 
     @classmethod
-    def zeros(cls, box: Box, channels: int) -> "Patch":
+    def zeros(cls, box: Box, channels: int) -> Patch:
         return cls(box, np.zeros((channels, *box.shape), np.float32))
 
     def cut(self, box: Box) -> Floats:
@@ -38,7 +38,7 @@ class Patch:
         assert values.shape[1:] == box.shape, "the patch does not reach this far"
         return values
 
-    def add(self, part: "Patch") -> None:
+    def add(self, part: Patch) -> None:
         self.values[:, *part.box.within(self.box)] += part.values
 
 
@@ -52,7 +52,7 @@ class Bridge:
         self._stop = [rows.shape[1] - rows[:, ::-1].argmax(axis=1) for rows in used]
 
     @classmethod
-    def gaussian(cls, fine: Positions, reduced: Positions, sigma_mm: float, gain: float = 1) -> "Bridge":
+    def gaussian(cls, fine: Positions, reduced: Positions, sigma_mm: float, gain: float = 1) -> Bridge:
         """A blur on the way up. On the way down it takes the ratio of the grids' steps as its `gain`."""
         matrices = []
         for voxels, nodes in zip(fine, reduced, strict=True):

@@ -29,7 +29,7 @@ class Trunk(torch.nn.Module):  # type: ignore[misc]
         self.to(memory_format=torch.channels_last).eval()
 
     @classmethod
-    def untrained(cls, name: str, pixels: int, cells: int) -> "Trunk":
+    def untrained(cls, name: str, pixels: int, cells: int) -> Trunk:
         # VGG's fc6 and fc7 would take 480 MB, only to be dropped.
         narrow = {"mlp_ratio": 1 / 4096} if timm.models.is_model_in_modules(name, ["vgg"]) else {}
         return cls(timm.create_model(name, num_classes=0, **narrow), pixels, cells)
@@ -61,7 +61,7 @@ class Trunk(torch.nn.Module):  # type: ignore[misc]
         try:
             features, in_trunk = _run(self.network, self._features, torch.zeros(1, pixels, pixels))
             _, in_classifier = _run(self.network, self.network.forward_head, features)
-        except (AssertionError, RuntimeError, ValueError):
+        except AssertionError, RuntimeError, ValueError:
             raise UsageError(
                 f"{name} cannot take pictures of {pixels} pixels. Set pixels = {own_pixels} in [deep]."
             ) from None

@@ -25,4 +25,4 @@ def test_extents_match_cc3d():
     extents, expected = region_extents(labels), cc3d.statistics(labels)
     assert extents.sizes.tolist() == expected["voxel_counts"][1:].tolist()
     np.testing.assert_allclose(extents.centres, expected["centroids"][1:])
-    assert [tuple(map(slice, *box)) for box in extents.boxes] == expected["bounding_boxes"][1:]
+    assert [tuple(map(slice, *box, strict=True)) for box in extents.boxes] == expected["bounding_boxes"][1:]

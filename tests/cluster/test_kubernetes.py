@@ -64,7 +64,7 @@ def accepts(scheduler, tls):
     try:
         with context.wrap_socket(socket.create_connection((scheduler.address, 8786), PATIENCE)) as connection:
             return bool(connection.recv(1))
-    except (ssl.SSLError, ConnectionResetError):
+    except ssl.SSLError, ConnectionResetError:
         return False
 
 

@@ -122,7 +122,7 @@ def scanned(diameter_mm, hu, slice_mm):
     fine = ndimage.uniform_filter1d(ndimage.gaussian_filter(fine, 1.2), step, axis=0)
     voxels, corner_mm = fine[30 % step :: step].astype(np.int16), 1.5 * MIDDLE - 15
     cubes = np.full(BLOCK[0].shape, -850.0)
-    cubes[tuple(map(slice, MIDDLE - 10, MIDDLE + 11))] = fine[::3, ::3, ::3]
+    cubes[tuple(map(slice, MIDDLE - 10, MIDDLE + 11, strict=True))] = fine[::3, ::3, ::3]
     grid = Grid(voxels.shape, (slice_mm, 0.5, 0.5), tuple(corner_mm + np.array([30 % step / 2, 0, 0])))
     return replace(block((1, cubes)), scan=Volume(voxels, grid))
 

@@ -212,7 +212,7 @@ def test_a_slicer_segmentation_cropped_to_its_segments(tmp_path, scan):
     start, stop = np.argwhere(lungs).min(axis=0), np.argwhere(lungs).max(axis=0) + 1
     affine[:, 3] = affine @ [*start, 1]
     keys = segments(("right lung", 0, 1), ("left lung", 0, 2))
-    path = save_nrrd(tmp_path / "a.seg.nrrd", lungs[*map(slice, start, stop)], affine, **keys)
+    path = save_nrrd(tmp_path / "a.seg.nrrd", lungs[*map(slice, start, stop, strict=True)], affine, **keys)
     np.testing.assert_array_equal(read_mask(path, scan)[0], chest().lungs)
 
 

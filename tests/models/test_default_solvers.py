@@ -58,7 +58,7 @@ def test_a_regression_with_a_wide_prior_equals_scikit_learn(monkeypatch):
     row_weights, chosen = np.random.default_rng(1).random(200), np.array([[0, 1], [2, 0]])
     fits = fit_regressions(inputs, chosen, np.zeros((2, 3)), positive, row_weights)
     for own, weights in zip(chosen, fits.weights, strict=True):
-        expected = LogisticRegression(C=np.inf, tol=1e-10).fit(inputs[own].T, positive, row_weights)
+        expected = LogisticRegression(alpha=0, tol=1e-10).fit(inputs[own].T, positive, row_weights)
         assert weights == pytest.approx(np.r_[expected.intercept_, expected.coef_[0]], abs=1e-5)
 
 

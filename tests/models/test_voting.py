@@ -39,7 +39,7 @@ def table(scans, labels):
 def learner(name, value):
     return {
         "Tree": DecisionTreeClassifier(max_depth=value, min_weight_fraction_leaf=SMALLEST_LEAF, random_state=0),
-        "Logistic": LogisticRegression(C=value, tol=TOLERANCE),
+        "Logistic": LogisticRegression(alpha=1 / value, tol=TOLERANCE),
         "Bayes": GaussianNB(var_smoothing=value),
     }[name]
 

@@ -48,8 +48,8 @@ def test_vgg19_is_torchvisions_without_its_classifier(tmp_path):
         if isinstance(layer, torch.nn.Conv2d):
             layer.weight.data *= 6**0.5  # He's rule, so that the picture still shows in the last layer
     state = features.state_dict(prefix="features.")
-    # torchvision's file is in torch's old format. Small tensors stand for the classifiers.
-    torch.save(state | {"classifier.0.weight": torch.ones(1)}, tmp_path / "a.pth", _use_new_zipfile_serialization=False)
+    # Small tensors stand for the classifiers.
+    torch.save(state | {"classifier.0.weight": torch.ones(1)}, tmp_path / "a.pth")
     save_file(state | {"pre_logits.fc1.weight": torch.ones(1), "head.fc.bias": torch.ones(1)}, tmp_path / "timm")
     backbone = Backbone.checked(VGG, tmp_path / "a.pth", 224, 7)
     trunk = dataclasses.replace(backbone, weights=tmp_path / "timm").trunk()
@@ -132,6 +132,15 @@ def test_a_file_cut_short_is_refused(tiny, tmp_path, save, share):
     os.truncate(file, int(share * file.stat().st_size))
     with pytest.raises(UsageError, match="not a whole"):
         Backbone.checked(TINY, file, 32, 1)
+
+
+def test_torchs_old_format_is_refused_with_a_conversion_that_works(tiny, tmp_path):
+    old, new = tmp_path / "old.pth", tmp_path / "new.pth"
+    torch.save(tiny, old, _use_new_zipfile_serialization=False)
+    with pytest.raises(UsageError, match="old format") as refusal:
+        Backbone.checked(TINY, old, 32, 1)
+    exec(str(refusal.value).rpartition("file: ")[2], {"torch": torch, "OLD": old, "NEW": new})
+    assert Backbone.checked(TINY, new, 32, 1).sha256 == Backbone.checked(TINY, saved(tiny, old), 32, 1).sha256
 
 
 def test_code_in_a_file_is_not_run(tiny, tmp_path):

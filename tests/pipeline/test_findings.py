@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import SimpleITK as sitk
-import zarr
-from ome_zarr_models.v05 import Image
+from yaozarrs import validate_zarr_store
 
 import tbdask
 from tbdask.anatomy.grid import LEFT, RIGHT
@@ -97,8 +96,8 @@ def test_lesions_lie_at_their_place_in_the_table_and_the_volume(measured, chest)
     centre = {"z": lesion.z_mm, "y": lesion.y_mm, "x": lesion.x_mm, "method": "nearest"}
     assert results.lesion_volume("sick").sel(**centre) == Tissue.CONSOLIDATION
     assert results.measured_lungs("sick").sel(**centre) == LEFT
-    group = zarr.open_group(measured / "out" / "volumes" / "sick.zarr", mode="r")
-    assert Image.from_zarr(group).labels.ome_attributes.labels == ["lungs", "supervoxels", "measured_lungs", "lesions"]
+    group = validate_zarr_store(measured / "out" / "volumes" / "sick.zarr")
+    assert group["labels"].ome_metadata().labels == ["lungs", "supervoxels", "measured_lungs", "lesions"]
 
 
 def test_exports_lie_on_the_source_grid_with_their_legends(measured, chest, tmp_path):

@@ -93,6 +93,14 @@ def test_weights_that_are_missing_or_of_another_network_start_nothing(run, weigh
     assert not (tmp_path / "out").exists()
 
 
+def test_weights_in_torchs_old_format_are_named_as_such(weights, tmp_path):
+    import torch
+
+    torch.save(torch.load(weights), tmp_path / "old.pth", _use_new_zipfile_serialization=False)
+    with pytest.raises(tbdask.UsageError, match="old format"):
+        Lungmask.checked(tmp_path / "old.pth")
+
+
 def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "lungmask.mask", None)
     with pytest.raises(tbdask.UsageError, match=r"pip install '\.\[lungmask\]'"):

@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import SimpleITK as sitk
-import zarr
 from nibabel.processing import resample_from_to
-from ome_zarr_models.v05 import Image, ImageLabel
 from scipy import ndimage
+from yaozarrs import v05, validate_zarr_store
 
 import tbdask
 from tbdask.texture.regional import VECTORS, regional_texture
@@ -56,10 +55,12 @@ def test_node_features_are_those_of_the_whole_volume_resampled_by_scipy(finished
         assert np.median(abs(nodes.filter(like=name).to_numpy() / expected - 1)) < 0.005
 
 
+@pytest.mark.filterwarnings("error::yaozarrs.StorageValidationWarning")
 def test_volumes_are_valid_ome_zarr(finished):
-    group = zarr.open_group(finished / "out" / "volumes" / "s0.zarr", mode="r")
-    assert Image.from_zarr(group).labels.ome_attributes.labels == ["lungs", "supervoxels"]
-    assert ImageLabel.from_zarr(group["labels/supervoxels"]).ome_attributes.version == "0.5"
+    group = validate_zarr_store(finished / "out" / "volumes" / "s0.zarr")
+    assert isinstance(group.ome_metadata(), v05.Image)
+    assert group["labels"].ome_metadata().labels == ["lungs", "supervoxels"]
+    assert isinstance(group["labels/supervoxels"].ome_metadata(), v05.LabelImage)
     assert len(list((finished / "out" / "volumes" / "s0.zarr").rglob("*"))) < 50
 
 

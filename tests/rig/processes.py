@@ -131,5 +131,5 @@ def python(module, *arguments, folder, env=None, under=()):
 def _lives_in(process, group):
     try:
         return os.getpgid(process.pid) == group and process.status() != psutil.STATUS_ZOMBIE
-    except (ProcessLookupError, psutil.NoSuchProcess):
+    except ProcessLookupError, psutil.NoSuchProcess:
         return False

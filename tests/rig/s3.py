@@ -114,6 +114,6 @@ class S3Server:
                 self.client.create_bucket(Bucket=BUCKET)
             for key in ("ready/1", "ready/2"):  # a new server stalls on its second write, while it makes volumes
                 self.client.put_object(Bucket=BUCKET, Key=key, Body=b"ready")
-        except (BotoCoreError, ClientError):
+        except BotoCoreError, ClientError:
             return False
         return True

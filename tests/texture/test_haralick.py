@@ -49,7 +49,7 @@ def test_ibsi_reference_values(test_data):
     phantom, mask = (
         nibabel.load(test_data / f"ibsi/{name}.nii.gz").get_fdata().T for name in ("glcm_phantom", "glcm_phantom_mask")
     )
-    features = np.mean(list(map(haralick, phantom.astype(np.uint8), mask > 0)), axis=0)
+    features = np.mean(list(map(haralick, phantom.astype(np.uint8), mask > 0, strict=True)), axis=0)
     assert " ".join(f"{value:#.3g}" for value in features) == IBSI
 
 

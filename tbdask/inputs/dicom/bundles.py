@@ -53,7 +53,7 @@ def archived_bundles(name: str, archive: Location) -> Iterator[Bundle]:
     try:
         version = digest(stamp(archive))
         members = _archive(archive, version).infolist()
-    except (BadZipFile, OSError, NotImplementedError, UnicodeDecodeError):
+    except BadZipFile, OSError, NotImplementedError, UnicodeDecodeError:
         raise ScanError("it is not a whole zip archive, or cannot be read. Copy it again.") from None
     packed, expanded = (sum(getattr(member, size) for member in members) for size in ("compress_size", "file_size"))
     if (

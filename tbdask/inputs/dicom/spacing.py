@@ -21,7 +21,7 @@ class Levels(NamedTuple):
     slices: list[NDArray[np.intp]]  # those that lie at each
 
     @classmethod
-    def of(cls, heights_mm: NDArray[np.float64]) -> "Levels":
+    def of(cls, heights_mm: NDArray[np.float64]) -> Levels:
         order = np.argsort(heights_mm, kind="stable")
         slices = np.split(order, np.flatnonzero(np.diff(heights_mm[order]) > _SAME_MM) + 1)
         return cls(heights_mm[[level[0] for level in slices]], slices)

@@ -42,7 +42,7 @@ class Layout(NamedTuple):
     cosines: tuple[float, ...]
     pixel_mm: tuple[float, ...]  # between rows, and between columns
 
-    def matches(self, other: "Layout") -> bool:
+    def matches(self, other: Layout) -> bool:
         pairs = zip((*self.cosines, *self.pixel_mm), (*other.cosines, *other.pixel_mm), strict=True)
         return self[:-2] == other[:-2] and all(abs(ours - theirs) < _SAME_PLANE for ours, theirs in pairs)
 
@@ -105,7 +105,7 @@ def _sort_file(contents: Contents, bundle: Bundle, file: int, stand_in: Callable
     study = digest(text(dataset, "PatientID"), text(dataset, "PatientName").rstrip("^= ").casefold(), uid)
     try:
         frames = list(_frames(dataset, study))
-    except (AttributeError, TypeError, ValueError):
+    except AttributeError, TypeError, ValueError:
         contents.loose_ct[study] += frame_count(dataset) * (text(dataset, "Modality") == "CT")
         return _UNPLACED if _is_ct_image(dataset) else "image without a position, such as a dose report"
     for frame, (layout, place) in enumerate(frames):

@@ -54,11 +54,11 @@ class Names:
         return dict(found)
 
     @cached_property
-    def _scans(self) -> "_Spellings":
+    def _scans(self) -> _Spellings:
         return _Spellings(self.scans, self.aliases)
 
     @cached_property
-    def _patients(self) -> "_Spellings":
+    def _patients(self) -> _Spellings:
         """A folder that is named after a patient may stand for a scan."""
         owners = {
             spelling: name if name in self.scans_of else self.patients.get(name, "")

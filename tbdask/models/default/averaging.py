@@ -38,7 +38,7 @@ class Fits(NamedTuple):
     probabilities: Reals
     log_evidence: Reals
 
-    def only(self, kept: Indices) -> "Fits":
+    def only(self, kept: Indices) -> Fits:
         return Fits._make(member[kept] for member in self)
 
 

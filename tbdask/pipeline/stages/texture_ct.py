@@ -19,7 +19,7 @@ class TextureCT:
     wanted_mm: float
 
     @classmethod
-    def of(cls, work: Work, scan: VolumesRecord) -> "TextureCT":
+    def of(cls, work: Work, scan: VolumesRecord) -> TextureCT:
         return cls(work.store.image(CT), scan.grid, scan.slice_mm, work.job.common_slice_mm or scan.slice_mm)
 
     def slices(self) -> Thickened:
