@@ -15,6 +15,7 @@ from tbdask.inputs.dicom.series import Series
 from tbdask.locations import Location
 from tbdask.pipeline.backbone import Backbone
 from tbdask.pipeline.retirement import announce_sigterm
+from tbdask.pipeline.tls import isolate_tls_failures
 from tbdask.pipeline.work import Work
 from tbdask.store.claim import Claim
 from tbdask.version import __version__, build
@@ -50,6 +51,8 @@ def check_cluster(client: Client, needs: Needs) -> None:
         on_scheduler = error
     if fault := _version_fault(on_scheduler):
         raise OutageError(f"The scheduler {fault}")
+    isolate_tls_failures()
+    client.run_on_scheduler(isolate_tls_failures)
     versions = client.run(resolve_name, _VERSION, on_error="return")
     _refuse({worker: _version_fault(version) for worker, version in versions.items()})
     _refuse(client.run(_fault, needs, on_error="return"))
@@ -63,6 +66,7 @@ def await_a_worker(client: Client, needs: Needs) -> None:
 
 def require(needs: Needs) -> None:
     """The same checks, once a run, by the worker itself. It may have joined after `check_cluster`."""
+    isolate_tls_failures()
     announce_sigterm(worker := get_worker())
     _require_once(needs, worker.address)
 
